@@ -1,0 +1,140 @@
+"""Reading text, and writing files so that a kill or a full disk never leaves half of one."""
+
+import hashlib
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from taleframe.errors import TaleframeError, first_line
+
+StrPath = str | os.PathLike[str]
+
+# Several times VIST's train stories, the largest text file that anyone is known to have.
+MAX_TEXT_BYTES = 2**30
+
+
+def read_text(path: Path) -> str:
+    """The text of a UTF-8 file, without a byte-order mark and with `\\n` for every line ending."""
+    try:
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            raise TaleframeError(f"{path} is over the limit of 1 GB for a text file. Split it.")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise TaleframeError(f"{path}, line {line}: this is not UTF-8 text. Save it as UTF-8.") from None
+    except OSError as error:
+        raise TaleframeError(f"Cannot read {path}: {first_line(error)}. Check the path.") from None
+
+
+def read_json(path: Path, **options: Any) -> dict[str, Any]:
+    """The JSON object that a file holds. `options` go to `json.loads`."""
+    try:
+        value = json.loads(read_text(path), **options)
+    except (ValueError, RecursionError) as error:
+        raise TaleframeError(f"{path} is not valid JSON ({first_line(error)}). Mend or replace it.") from None
+    if not isinstance(value, dict):
+        raise TaleframeError(f"{path} does not hold a JSON object. Mend or replace it.")
+    return value
+
+
+def prepare_output(path: Path) -> None:
+    """Make the folder for `path`, and refuse now what would fail only after minutes of work."""
+    if path.is_dir():
+        raise TaleframeError(f"{path} is a folder. Name a file to write.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise cannot_write(path, error) from None
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise cannot_write(path, PermissionError("Permission denied"))
+
+
+def write_atomically(path: Path, content: str | bytes) -> None:
+    """Replace `path` whole, or leave it as it was."""
+    prepare_output(path)
+    # A file name that is not valid Unicode becomes an escape, which JSON reads back.
+    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
+    if path.exists() and not path.is_file():  # /dev/stdout or a pipe must not be renamed over
+        path.write_bytes(data)
+        return
+    target = path.resolve()
+    draft = target.with_name(f".{secrets.token_hex(6)}.taleframe-tmp")
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    except OSError as error:
+        raise cannot_write(path, error) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def exclusive(path: Path) -> Iterator[None]:
+    """Keep a second command from working on `path` at the same time. A kill releases the lock."""
+    from filelock import FileLock, Timeout  # slow to import, and few commands need it
+
+    prepare_output(path)
+    lock = FileLock(path.with_name(f".{path.name}.lock"), timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise TaleframeError(f"Another command is writing {path}. Wait for it, or write elsewhere.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+        with suppress(OSError):
+            Path(lock.lock_file).unlink()
+
+
+def append_line(path: Path, record: object) -> None:
+    """Add one JSON line to a journal. A kill can tear the last line, which `read_journal` drops."""
+    try:
+        with path.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(record) + "\n")
+    except OSError as error:
+        raise cannot_write(path, error) from None
+
+
+def read_journal(path: Path) -> list[Any]:
+    """The records that `append_line` wrote whole."""
+    records = []
+    for line in read_text(path).split("\n") if path.exists() else []:
+        try:
+            records.append(json.loads(line))
+        except ValueError:
+            break
+    return records
+
+
+def write_journal(path: Path, records: list[Any]) -> None:
+    write_atomically(path, "".join(json.dumps(record) + "\n" for record in records))
+
+
+def cannot_write(path: Path, error: Exception) -> TaleframeError:
+    return TaleframeError(
+        f"Cannot write {path}: {first_line(error)}. Check the path and the free space, then run it again."
+    )
+
+
+def relative_path(path: Path, folder: Path) -> str:
+    """Folders are resolved, because `..` follows links. The name is not, since it may be a photo's id."""
+    path = path.parent.resolve() / path.name
+    try:
+        return Path(os.path.relpath(path, folder.resolve())).as_posix()
+    except ValueError:  # another drive on Windows
+        return path.as_posix()
+
+
+def digest(value: object) -> str:
+    """A short, stable name for any value that has a JSON form or a stable `repr`."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=repr).encode()).hexdigest()[:16]

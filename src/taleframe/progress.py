@@ -1,0 +1,53 @@
+"""Progress on standard error: a bar on a terminal, and a line now and then in a log."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+log = logging.getLogger("taleframe")
+
+SECONDS_BETWEEN_LINES = 30
+
+Advance = Callable[..., None]
+
+
+@contextmanager
+def progress(label: str, total: int, done: int = 0) -> Iterator[Advance]:
+    """Yield `advance(count=1, note="")`. It is silent unless the package's logger shows INFO."""
+    console = Console(stderr=True)
+    on_terminal = console.is_terminal and log.isEnabledFor(logging.INFO)
+    bar = Progress(
+        TextColumn(label, markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+        TextColumn("{task.description}", markup=False),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        speed_estimate_period=600,  # training steps are slow and uneven
+    )
+    task = bar.add_task("", total=total, completed=done)
+    began = last_line = time.monotonic()
+    done_before = done
+
+    def advance(count: int = 1, note: str = "") -> None:
+        nonlocal done, last_line
+        done += count
+        bar.update(task, completed=done, description=note)
+        now = time.monotonic()
+        if not on_terminal and done > done_before and now - last_line >= SECONDS_BETWEEN_LINES:
+            left = timedelta(seconds=round((now - began) / (done - done_before) * max(0, total - done)))
+            log.info("%s: %d/%d, %s left%s", label, done, total, left, note and f", {note}")
+            last_line = now
+
+    if on_terminal:
+        with bar:
+            yield advance
+    else:
+        yield advance

@@ -1,0 +1,70 @@
+"""The two forms of a passage.
+
+The scoring form is VIST's: `[male] did n't like location .`
+The reading form is for people: `A man didn't like the place.`
+"""
+
+import re
+import unicodedata
+
+_TITLES = "mr|mrs|ms|dr|st|mt|jr|sr|vs"
+_TOKEN = re.compile(
+    rf"""\[(?:male|female|location|organization)\]
+    | \b(?:{_TITLES})\.(?=\s+\w) | \b(?:[a-z]\.){{2,}}(?=\s+\S)  # an abbreviation keeps its stop
+    | \w+?(?=n't\b) | n't\b | '(?:s|re|m|ve|ll|d)\b
+    | \d+(?:[.,:]\d+)+\w*
+    | \w+(?:(?:[-/]|'(?!(?:s|re|m|ve|ll|d)\b))\w+)*
+    | \.{{2,}} | -- | `` | '' | \S""",
+    re.VERBOSE,
+)
+_PLAIN_PUNCTUATION = str.maketrans({"’": "'", "‘": "'", "“": '"', "”": '"', "…": "..."})
+_STAND_INS = {
+    "male": ("a", "man"),
+    "female": ("a", "woman"),
+    "location": ("the", "place"),
+    "organization": ("the", "group"),
+}
+_DETERMINER = r"(?:\b(?P<determiner>the|an?|this|that|my|our|your|his|their) )?"
+_BRACKETED = re.compile(
+    rf"{_DETERMINER}\[(?P<kind>{'|'.join(_STAND_INS)})\](?: \[(?P=kind)\])*", re.IGNORECASE
+)
+_BARE = re.compile(rf"{_DETERMINER}(?<![\w-])(?P<kind>location|organization)(?: (?P=kind))*(?![\w-])")
+
+
+def one_line(text: str) -> str:
+    """Text with single spaces, and no line breaks, control characters or lone surrogates."""
+    if not text.isprintable():
+        text = "".join(" " if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
+def scoring_form(text: str) -> str:
+    """Lower case, with punctuation and clitics split off and placeholders kept whole."""
+    text = one_line(text.lower()).translate(_PLAIN_PUNCTUATION)
+    text = re.sub(r'(^|[ (])"(?=\S)', r"\1 `` ", text).replace('"', " '' ")
+    return " ".join(_TOKEN.findall(text))
+
+
+def reading_form(text: str, *, keep_placeholders: bool = False) -> str:
+    """Capitals, joined punctuation and plain words in place of placeholders."""
+    text = one_line(text)
+    if not keep_placeholders:
+        # "location" and "organization" are also ordinary words, so only VIST's own text loses them.
+        from_vist = text == scoring_form(text)
+        text = _BRACKETED.sub(_stand_in, text)
+        if from_vist:
+            text = _BARE.sub(_stand_in, text)
+    text = re.sub(r" (n't|'(?:s|re|m|ve|ll|d))\b", r"\1", text)
+    text = re.sub(r"(?<=s) '(?= )", "'", text)
+    text = re.sub(r"`` ?", '"', re.sub(r" ?''", '"', text))
+    text = re.sub(r" ([.,!?;:%)]+)(?!\w)", r"\1", text)
+    text = re.sub(r"([($#]) ", r"\1", text)
+    text = re.sub(r"\bi\b(?!\.e)", "I", text)
+    text = re.sub(r"\b(?:mr|mrs|ms|dr|st|mt)\.", lambda title: title[0].capitalize(), text)
+    return re.sub(r"""(^["'(]*|(?<![.]\w)(?<![.])[.!?]"? "?)(\w)""", lambda m: m[1] + m[2].upper(), text)
+
+
+def _stand_in(match: re.Match[str]) -> str:
+    article, noun = _STAND_INS[match["kind"].lower()]
+    determiner = match["determiner"] or article
+    return f"{determiner[0] if determiner.lower() == 'an' else determiner} {noun}"
