@@ -1,0 +1,111 @@
+"""The stories file: JSON Lines, one story a line."""
+
+import json
+import os
+import unicodedata
+from pathlib import Path
+from typing import Any
+
+from taleframe.corpus.corpus import Corpus
+from taleframe.errors import TaleframeError
+from taleframe.files import read_text, relative_path
+from taleframe.story import Story
+
+FORMAT_VERSION = 1  # a row without `format_version` is of version 1
+MAX_LINE_CHARACTERS = 1_000_000
+
+_LABELS = ("album_id", "title", "topic", "voice", "split", "description")
+_FIELDS = {"format_version", "id", "photos", "sentences", "text", "captions", *_LABELS}
+
+
+def read(path: Path) -> Corpus:
+    text = read_text(path)
+    if text.lstrip().startswith(("[", "{\n")):
+        raise TaleframeError(
+            f"{path} is one JSON document. A stories file has a whole story on each line, with no brackets "
+            "around them; for VIST, name its folder."
+        )
+    stories, faults, lines = [], [], dict[str, int]()
+    for number, line in enumerate(text.split("\n"), start=1):  # splitlines would also cut at U+2028
+        if not line.strip():
+            continue
+        try:
+            story = _story(_row(line), path.parent)
+            if lines.setdefault(story.id, number) != number:
+                raise ValueError(f"the id {story.id!r} is already on line {lines[story.id]}")
+            stories.append(story)
+        except ValueError as error:
+            faults.append(f"{path}, line {number}: {error}")
+    if not stories and not faults:
+        raise TaleframeError(f"{path} is empty. Write one story on each line.")
+    return Corpus(path, stories, faults)
+
+
+def line_of(story: Story, folder: Path) -> str:
+    """The story as one line of a file in `folder`."""
+    row: dict[str, Any] = {"id": story.id}
+    row |= {name: getattr(story, name) for name in _LABELS if getattr(story, name)}
+    row["photos"] = [relative_path(photo, folder) for photo in story.photos]
+    row |= {name: getattr(story, name) for name in ("sentences", "text", "captions") if getattr(story, name)}
+    return json.dumps({**row, **story.extra, "format_version": FORMAT_VERSION}, ensure_ascii=False) + "\n"
+
+
+def _row(line: str) -> dict[str, Any]:
+    if len(line) > MAX_LINE_CHARACTERS:
+        raise ValueError(f"it is over the limit of {MAX_LINE_CHARACTERS:,} characters")
+    try:
+        row = json.loads(line.lstrip("\ufeff"))  # joined files have a mark where each began
+    except json.JSONDecodeError as error:
+        raise ValueError(f"this is not valid JSON ({error.msg}, column {error.colno})") from None
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    if not isinstance(row, dict):
+        raise ValueError('a story is a JSON object with "id" and "photos"')
+    return {key.strip().lower() if key.strip().lower() in _FIELDS else key: row[key] for key in row}
+
+
+def _story(row: dict[str, Any], folder: Path) -> Story:
+    if row.get("format_version") not in (None, FORMAT_VERSION, str(FORMAT_VERSION)):
+        raise ValueError(f"format version {row['format_version']!r} needs a newer Taleframe")
+    if not _label(row, "id"):
+        raise ValueError('"id" is missing')
+    photos = _strings(row.get("photos"), "photos")
+    if not photos or not all(photo.strip() and "\0" not in photo for photo in photos):
+        raise ValueError('"photos" must list one path or more')
+    sentences = _strings(row.get("sentences"), "sentences")
+    listed = row.get("captions") or []
+    if not isinstance(listed, list):
+        raise ValueError('"captions" must hold a list of strings for each photo')
+    captions = tuple(_strings([each] if isinstance(each, str) else each, "captions") for each in listed)
+    for name, values in (("sentences", sentences), ("captions", captions)):
+        if values and len(values) != len(photos):
+            raise ValueError(f"there are {len(photos)} photos but {len(values)} {name}")
+    labels: dict[str, Any] = {name: _label(row, name) for name in ("id", "text", *_LABELS)}
+    return Story(
+        photos=tuple(_photo(folder, photo) for photo in photos),
+        sentences=sentences,
+        captions=tuple(tuple(filter(str.strip, each)) for each in captions),
+        extra={key: value for key, value in row.items() if key not in _FIELDS},
+        **labels,
+    )
+
+
+def _label(row: dict[str, Any], name: str) -> str:
+    value = row.get(name)
+    if value is not None and type(value) not in (str, int):
+        raise ValueError(f'"{name}" must be a string')
+    return "" if value is None else str(value).strip()
+
+
+def _strings(value: Any, name: str) -> tuple[str, ...]:
+    if value is not None and not (isinstance(value, list) and all(isinstance(v, str) for v in value)):
+        raise ValueError(f'"{name}" must be a list of strings')
+    return tuple(value or ())
+
+
+def _photo(folder: Path, name: str) -> Path:
+    """The path as written, or as the system that wrote it meant it: Windows slashes, macOS accents."""
+    tidy = name.strip().replace("\\", "/")
+    spellings = (name, tidy, unicodedata.normalize("NFC", tidy), unicodedata.normalize("NFD", tidy))
+    found = (folder / each for each in dict.fromkeys(spellings) if os.path.exists(folder / each))  # noqa: PTH110
+    return next(found, folder / tidy)
