@@ -1,0 +1,1 @@
+"""A person's photos: find, decode, order and choose. Nothing here imports torch."""
