@@ -1,0 +1,47 @@
+"""Where a model runs, and in what precision."""
+
+from dataclasses import dataclass
+
+import torch
+
+from taleframe.errors import TaleframeError, first_line, one_of
+
+PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: torch.device
+    precision: str
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return PRECISIONS[self.precision]
+
+    @classmethod
+    def choose(cls, device: str = "auto", precision: str = "float32") -> "Runtime":
+        """Precision `auto` is bfloat16 where the hardware has it, and float32 where it would be emulated."""
+        where = _device(device.strip().lower())
+        precision = one_of("precision", precision, ("auto", *PRECISIONS))
+        if precision == "auto":
+            precision = "bfloat16" if _has_bfloat16(where) else "float32"
+        return cls(where, precision)
+
+
+def _device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        torch.zeros(1, device=name).item()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise TaleframeError(
+            f"Cannot use the device {name!r} ({first_line(error):.80}). Choose auto, cpu, cuda or mps."
+        ) from None
+    return torch.device(name)
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    native = getattr(torch.cpu, "_is_avx512_bf16_supported", None)  # torch has no public form of this
+    return device.type == "cpu" and native is not None and bool(native())
