@@ -1,0 +1,135 @@
+"""Token choosers. A new decoder is one class and one line in `CHOOSERS`."""
+
+import math
+from abc import ABC, abstractmethod
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from taleframe.decoding.settings import Decoding
+from taleframe.decoding.stepping import Draft, Row, Step, Stepper
+
+
+class Chooser(ABC):
+    def __init__(self, settings: Decoding, end: int, seeds: Sequence[int]) -> None:
+        self.settings, self.end = settings, end
+        # A generator for each album, so that its story does not depend on its batch.
+        self.generators = [torch.Generator().manual_seed(seed) for seed in seeds]
+
+    @abstractmethod
+    def choose(self, drafts: Sequence[Draft], log_probs: Tensor) -> list[Draft]:
+        """Extend the drafts by a token, given the filtered (drafts, vocabulary) log-probabilities."""
+
+    def advance(self, chosen: list[Draft], stepper: Stepper) -> tuple[list[Draft], Step | None]:
+        """Feed the choices. Returns the drafts that survive, and a step with a row for each unended one."""
+        live = [draft for draft in chosen if not draft.ended]
+        return chosen, _feed(live, stepper) if live else None
+
+    def extend(self, drafts: Sequence[Draft], log_probs: Tensor, row: int, token: int) -> Draft:
+        tokens = (*drafts[row].tokens, token)
+        ended = token == self.end or len(tokens) >= self.settings.max_tokens
+        return Draft(drafts[row].row, tokens, drafts[row].log_prob + float(log_probs[row, token]), ended, row)
+
+
+class Greedy(Chooser):
+    def choose(self, drafts: Sequence[Draft], log_probs: Tensor) -> list[Draft]:
+        return [
+            self.extend(drafts, log_probs, *choice) for choice in enumerate(log_probs.argmax(-1).tolist())
+        ]
+
+
+class Sampler(Chooser):
+    @abstractmethod
+    def kept(self, ranked: Tensor) -> int:
+        """How many of these probabilities, the likeliest first, stay in the draw."""
+
+    def choose(self, drafts: Sequence[Draft], log_probs: Tensor) -> list[Draft]:
+        chosen = []
+        for row, draft in enumerate(drafts):
+            ranked, tokens = log_probs[row].softmax(-1).sort(descending=True, stable=True)
+            mass = ranked[: self.kept(ranked)].double().cumsum(0)
+            draw = torch.rand(1, generator=self.generators[draft.row.album], dtype=torch.double) * mass[-1]
+            chosen.append(self.extend(drafts, log_probs, row, int(tokens[torch.searchsorted(mass, draw)])))
+        return chosen
+
+
+class TopK(Sampler):
+    def kept(self, ranked: Tensor) -> int:
+        return self.settings.top_k
+
+
+class Nucleus(Sampler):
+    def kept(self, ranked: Tensor) -> int:
+        return int((ranked.cumsum(0) < self.settings.top_p).sum()) + 1
+
+
+class Beam(Chooser):
+    """Expands by summed log-probability, until as many drafts of a passage have ended as there are beams."""
+
+    def __init__(self, settings: Decoding, end: int, seeds: Sequence[int]) -> None:
+        super().__init__(settings, end, seeds)
+        self._ended = Counter[Row]()
+
+    def choose(self, drafts: Sequence[Draft], log_probs: Tensor) -> list[Draft]:
+        rows_of = defaultdict(list)
+        for row, draft in enumerate(drafts):
+            rows_of[draft.row.album].append(row)
+        totals = log_probs + torch.tensor([draft.log_prob for draft in drafts])[:, None]
+        chosen, width = [], self.settings.beams
+        for rows in rows_of.values():
+            # Twice the width leaves a full beam even if every draft ends here.
+            flat = totals[rows].flatten()
+            best = flat.topk(min(2 * width, int(flat.isfinite().sum()))).indices.tolist()
+            pairs = (divmod(index, log_probs.shape[1]) for index in best)
+            ranked = [self.extend(drafts, log_probs, rows[row], token) for row, token in pairs]
+            ended = [draft for draft in ranked[:width] if draft.ended]
+            chosen += ended
+            self._ended[drafts[rows[0]].row] += len(ended)
+            if self._ended[drafts[rows[0]].row] < width:
+                chosen += [draft for draft in ranked if not draft.ended][:width]
+        return chosen
+
+
+class Contrastive(Chooser):
+    """Contrastive search (Su et al., 2022): a likely token whose state resembles no earlier one."""
+
+    def choose(self, drafts: Sequence[Draft], log_probs: Tensor) -> list[Draft]:
+        top = log_probs.topk(min(self.settings.candidates, log_probs.shape[1]))
+        pairs = [(row, int(top.indices[row, rank])) for row, rank in top.values.isfinite().nonzero().tolist()]
+        self._probabilities = [math.exp(log_probs[pair]) for pair in pairs]
+        return [self.extend(drafts, log_probs, *pair) for pair in pairs]
+
+    def advance(self, chosen: list[Draft], stepper: Stepper) -> tuple[list[Draft], Step | None]:
+        step = _feed(chosen, stepper)
+        states = torch.nn.functional.normalize(step.hidden.float(), dim=-1)
+        cosines = (states[:, :-1] @ states[:, -1, :, None]).squeeze(-1)  # (candidates, earlier positions)
+        penalties = cosines.masked_fill(~step.real[:, :-1], -1).amax(-1).tolist()
+        alpha = self.settings.alpha
+        scores = [
+            (1 - alpha) * p - alpha * cos for p, cos in zip(self._probabilities, penalties, strict=True)
+        ]
+        best: dict[int, int] = {}
+        for index, draft in enumerate(chosen):
+            if scores[index] > scores[best.setdefault(draft.parent, index)]:
+                best[draft.parent] = index
+        winners = [chosen[index] for index in best.values()]
+        if not (live := [index for index in best.values() if not chosen[index].ended]):
+            return winners, None
+        stepper.reorder(live)
+        return winners, step.select(live)
+
+
+def _feed(drafts: Sequence[Draft], stepper: Stepper) -> Step:
+    stepper.reorder([draft.parent for draft in drafts])
+    return stepper.feed([draft.tokens[-1] for draft in drafts])
+
+
+CHOOSERS: dict[str, type[Chooser]] = {
+    "greedy": Greedy,
+    "beam": Beam,
+    "top-k": TopK,
+    "nucleus": Nucleus,
+    "contrastive": Contrastive,
+}

@@ -1,0 +1,124 @@
+"""Filters. Each changes one draft's log-probabilities in place, before a token is chosen."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from taleframe.decoding.settings import Decoding
+from taleframe.decoding.stepping import Draft, Tokens, Vocabulary
+
+Filter = Callable[[Draft, Tensor], None]
+
+
+def filters_for(settings: Decoding, vocabulary: Vocabulary) -> list[Filter]:
+    filters: list[Filter] = []
+    if settings.min_tokens:
+        filters.append(MinimumLength(settings.min_tokens, vocabulary.end))
+    if settings.decoder == "beam" and settings.beam_no_repeat:
+        filters.append(NoRepeatInPassage(settings.beam_no_repeat))
+    if settings.story_no_repeat:
+        filters.append(NoRepeatInStory(settings.story_no_repeat, vocabulary))
+    if settings.whole_passages:  # last, since it may have to overrule the others
+        filters.append(WholePassage(settings, vocabulary))
+    return filters
+
+
+class Banned:
+    def __init__(self, tokens_by_album: Sequence[Sequence[int]]) -> None:
+        self._tokens = [torch.tensor(tokens, dtype=torch.long) for tokens in tokens_by_album]
+
+    def __call__(self, draft: Draft, log_probs: Tensor) -> None:
+        log_probs[self._tokens[draft.row.album]] = -math.inf
+
+
+class MinimumLength:
+    def __init__(self, tokens: int, end: int) -> None:
+        self._tokens, self._end = tokens, end
+
+    def __call__(self, draft: Draft, log_probs: Tensor) -> None:
+        if len(draft.tokens) < self._tokens:
+            log_probs[self._end] = -math.inf
+
+
+class NoRepeatInPassage:
+    """No run of n tokens twice in one passage."""
+
+    def __init__(self, n: int) -> None:
+        self._n = n
+
+    def __call__(self, draft: Draft, log_probs: Tensor) -> None:
+        tokens, before = draft.tokens, self._n - 1
+        for at in range(before, len(tokens)):
+            if tokens[at - before : at] == tokens[len(tokens) - before :]:
+                log_probs[tokens[at]] = -math.inf
+
+
+class NoRepeatInStory:
+    """No run of n words twice in a story, and no passage twice.
+
+    Only a word's first token is ever forbidden: forbidding a later one would force a misspelling. The
+    start of a passage counts as a word, so with n = 3 no two passages open with the same two words.
+    """
+
+    def __init__(self, n: int, vocabulary: Vocabulary) -> None:
+        self._n, self._vocabulary = n, vocabulary
+        self._followers = lru_cache(maxsize=1024)(self._find_followers)
+
+    def __call__(self, draft: Draft, log_probs: Tensor) -> None:
+        words = self._words(draft.tokens)
+        context = tuple(words[max(0, len(words) - self._n + 1) :])
+        for passages in (draft.row.told, (draft.tokens,)):
+            log_probs[self._followers(passages).get(context, [])] = -math.inf
+        if draft.tokens in draft.row.told:
+            log_probs[self._vocabulary.end] = -math.inf
+
+    def _find_followers(self, passages: tuple[Tokens, ...]) -> dict[tuple[Tokens, ...], list[int]]:
+        followers = defaultdict(list)
+        for words in map(self._words, passages):
+            for at in range(max(1, self._n - 1), len(words)):
+                followers[tuple(words[at - self._n + 1 : at])].append(words[at][0])
+        return followers
+
+    def _words(self, tokens: Tokens) -> list[Tokens]:
+        words: list[Tokens] = [()]
+        for token in tokens:
+            if len(words) == 1 or self._vocabulary.pieces[token].startswith(" "):
+                words.append((token,))
+            else:
+                words[-1] += (token,)
+        return words
+
+
+class WholePassage:
+    """A passage ends after closing punctuation, and is steered to a stop before the token limit."""
+
+    def __init__(self, settings: Decoding, vocabulary: Vocabulary) -> None:
+        self._end, self._last = vocabulary.end, settings.max_tokens - 1
+        self._wind_down = max(settings.min_tokens, settings.max_tokens * 2 // 3)
+        self._closing = {i for i, piece in enumerate(vocabulary.pieces) if piece.endswith((".", "!", "?"))}
+        self._stops = [i for i in sorted(self._closing) if len(vocabulary.pieces[i]) == 1]
+
+    def __call__(self, draft: Draft, log_probs: Tensor) -> None:
+        length = len(draft.tokens)
+        closed = length > 0 and draft.tokens[-1] in self._closing
+        if not closed:
+            log_probs[self._end] = -math.inf
+        if closed and length >= min(self._wind_down, self._last - 1):
+            self._allow_only([self._end], log_probs)
+        elif length >= self._last - 1:
+            self._allow_only(self._stops, log_probs)
+        elif length >= self._wind_down:
+            # The growing bonus is taken at the first place where the model finds a stop plausible.
+            stops = log_probs[self._stops]
+            log_probs -= length - self._wind_down + 1
+            log_probs[self._stops] = stops
+
+    @staticmethod
+    def _allow_only(tokens: list[int], log_probs: Tensor) -> None:
+        kept = log_probs[tokens].clamp(min=-100)
+        log_probs.fill_(-math.inf)
+        log_probs[tokens] = kept

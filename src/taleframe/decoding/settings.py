@@ -1,0 +1,22 @@
+"""Decoding settings. The defaults are those of Song, Paperno and Gatt (2024)."""
+
+from pydantic import Field
+
+from taleframe.settings import Settings
+
+
+class Decoding(Settings):
+    decoder: str = "greedy"
+    max_tokens: int = Field(default=30, ge=1, le=512)  # for one passage, its end token included
+    min_tokens: int = Field(default=0, ge=0)
+    temperature: float = Field(default=1.0, gt=0)
+    beams: int = Field(default=5, ge=1, le=64)
+    beam_no_repeat: int = Field(default=2, ge=0)  # beam search repeats no n tokens within a passage; 0 is off
+    top_k: int = Field(default=50, ge=1)
+    top_p: float = Field(default=0.9, gt=0, le=1)
+    candidates: int = Field(default=5, ge=1, le=64)  # contrastive search's k
+    alpha: float = Field(default=0.8, ge=0, le=1)  # and its weight on not resembling what came before
+    # The rest are not in the paper, and would hide the degeneration that it measures.
+    story_no_repeat: int = Field(default=0, ge=0)  # no n words twice in a story; 0 is off
+    whole_passages: bool = False  # every passage ends with closing punctuation, inside the limit
+    guidance: float = Field(default=0.0, ge=0)  # how much to favour words that the photo makes likelier
