@@ -1,0 +1,147 @@
+"""The storyteller interface: all that the trainer and the decoders know about a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import torch
+from torch import Tensor, nn
+
+from taleframe.decoding.filters import Filter
+from taleframe.decoding.stepping import Stepper, Tokens, Vocabulary
+from taleframe.encoders.runtime import Runtime
+from taleframe.encoders.store import Encoder, Feature
+from taleframe.settings import Settings
+from taleframe.story import Story
+
+View = Feature | str  # a photo, or a caption that stands in for it
+Look = Callable[[Sequence[Story]], list[tuple[Story, tuple[View, ...]]]]  # drops stories with a bad photo
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What a storyteller is asked to tell."""
+
+    views: tuple[View, ...]
+    title: str = ""
+    voice: str = ""
+
+
+@dataclass(frozen=True)
+class Example:
+    brief: Brief
+    passages: tuple[str, ...]
+    context_only: frozenset[int] = frozenset()  # passages that are read but not learnt
+
+
+Loss = Callable[["Storyteller", Sequence[Example]], tuple[Tensor, int]]  # a sum, and what to divide it by
+
+
+def likelihood(storyteller: "Storyteller", examples: Sequence[Example]) -> tuple[Tensor, int]:
+    """Cross-entropy for each token of the passages."""
+    scored = zip(examples, storyteller.log_probs(examples), strict=True)
+    tokens = torch.cat(
+        [p for each, passages in scored for i, p in enumerate(passages) if i not in each.context_only]
+    )
+    return -tokens.sum(), len(tokens)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One epoch's work."""
+
+    name: str
+    examples: Sequence[Example]
+    validation: Sequence[Example]
+    loss: Loss = likelihood
+
+
+@dataclass(frozen=True)
+class Epoch:
+    stage: str
+    validation_loss: float | None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A storyteller's stages. `next` depends on the finished epochs alone, which lets a run resume."""
+
+    next: Callable[[Sequence[Epoch]], Stage | None]
+    stages: Sequence[Stage]  # the longest course that `next` may take, which sets the learning-rate schedule
+
+
+class Storyteller(nn.Module, ABC):
+    ModelSettings: ClassVar[type[Settings]]  # a recipe's [model] table
+    DataSettings: ClassVar[type[Settings]]  # and its [data] table
+    voices: ClassVar[tuple[str, ...]] = ()  # the first is the default
+
+    encoder: Encoder
+    vocabulary: Vocabulary
+
+    # Making, saving and loading
+
+    @classmethod
+    @abstractmethod
+    def create(cls, settings: Any, runtime: Runtime) -> Self:
+        """An untrained storyteller, in which only what is to be trained requires a gradient."""
+
+    @classmethod
+    @abstractmethod
+    def restore(
+        cls, config: dict[str, Any], weights: dict[str, Tensor], runtime: Runtime, base: Path | None
+    ) -> Self:
+        """A storyteller for telling, from what `config` and `weights` gave. `base` holds its frozen model."""
+
+    @abstractmethod
+    def config(self) -> dict[str, Any]:
+        """Its settings, frozen models and preprocessing."""
+
+    @abstractmethod
+    def require_compatible(self, config: dict[str, Any]) -> None:
+        """Refuse, naming both, weights that were trained on other frozen models than this one's."""
+
+    @abstractmethod
+    def weights(self) -> dict[str, Tensor]:
+        """The trained parameters themselves, under the names that they are stored by."""
+
+    # Training
+
+    @abstractmethod
+    def plan(
+        self,
+        train: Sequence[Story],
+        validation: Sequence[Story],
+        look: Look,
+        settings: Any,
+        epochs: int,
+        seed: int,
+    ) -> Plan: ...
+
+    @abstractmethod
+    def log_probs(self, examples: Sequence[Example]) -> list[list[Tensor]]:
+        """For each passage of each example, its tokens' differentiable log-probabilities, end included."""
+
+    def parts(self, batch: Sequence[Example]) -> list[Sequence[Example]]:
+        """The batch in parts that run one after another, to save memory or padding."""
+        return [batch]
+
+    def forward(self, loss: Loss, examples: Sequence[Example]) -> tuple[Tensor, int]:
+        return loss(self, examples)
+
+    # Decoding
+
+    def topics(self, briefs: Sequence[Brief]) -> list[str]:
+        """What each album is about. It takes the place of a title that the user did not give."""
+        return [""] * len(briefs)
+
+    @abstractmethod
+    def stepper(self, briefs: Sequence[Brief]) -> Stepper: ...
+
+    def filters(self, briefs: Sequence[Brief]) -> list[Filter]:
+        return []
+
+    @abstractmethod
+    def text(self, passage: Tokens) -> str:
+        """The passage in the reading form."""

@@ -1,0 +1,34 @@
+"""What a storyteller sees of a data set's stories: their photos, or captions in their place."""
+
+from collections.abc import Sequence
+
+from taleframe.encoders.store import FeatureStore
+from taleframe.errors import a_few
+from taleframe.progress import log
+from taleframe.story import Story
+from taleframe.storytellers.base import View
+
+
+def has_photos(story: Story) -> bool:
+    return all(photo.is_file() for photo in story.photos)
+
+
+def has_captions(story: Story) -> bool:
+    return bool(story.captions) and all(story.captions)
+
+
+def from_photos(stories: Sequence[Story], store: FeatureStore) -> list[tuple[Story, tuple[View, ...]]]:
+    """A story with an unreadable photo is dropped whole: a blank in its place would pass for data."""
+    features, errors = store.fill(photo for story in stories for photo in story.photos)
+    kept = [story for story in stories if all(photo in features for photo in story.photos)]
+    if errors:
+        listed = a_few([f"{error.path} ({error.reason})" for error in errors], 3)
+        log.warning(
+            "Left out %d stories, for %d unreadable photos: %s. `taleframe check` lists them all.",
+            *(len(stories) - len(kept), len(errors), listed),
+        )
+    return [(story, tuple(features[photo] for photo in story.photos)) for story in kept]
+
+
+def from_captions(stories: Sequence[Story]) -> list[tuple[Story, tuple[View, ...]]]:
+    return [(story, tuple(each[0] for each in story.captions)) for story in stories if has_captions(story)]

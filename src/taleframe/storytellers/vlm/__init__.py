@@ -1,0 +1,1 @@
+"""The default storyteller: frozen SmolVLM with a low-rank adapter."""

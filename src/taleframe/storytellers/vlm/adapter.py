@@ -1,0 +1,43 @@
+"""The low-rank adapter: peft trains it, and for telling it is added into the frozen weights."""
+
+import torch
+from torch import Tensor, nn
+
+from taleframe.storytellers.folder import require_shapes
+from taleframe.storytellers.vlm.settings import ModelSettings
+
+
+def attach(body: nn.Module, settings: ModelSettings) -> dict[str, Tensor]:
+    """Add a trainable adapter. Its weights are named `<projection>.a` and `<projection>.b`."""
+    from peft import LoraConfig, inject_adapter_in_model  # telling does not need it
+
+    names = list(_projections(body, settings))
+    inject_adapter_in_model(
+        LoraConfig(r=settings.rank, lora_alpha=settings.alpha, target_modules=names), body
+    )
+    weights = {}
+    for name in names:
+        for half in "ab":
+            layer = body.get_submodule(f"{name}.lora_{half.upper()}.default").float()  # trained in float32
+            weights[f"{name}.{half}"] = layer.get_parameter("weight")
+    return dict(weights)
+
+
+@torch.no_grad()
+def merge(body: nn.Module, settings: ModelSettings, weights: dict[str, Tensor]) -> None:
+    projections, shapes = _projections(body, settings), dict[str, tuple[int, ...]]()
+    for name, layer in projections.items():
+        shapes[f"{name}.a"] = (settings.rank, layer.in_features)
+        shapes[f"{name}.b"] = (layer.out_features, settings.rank)
+    require_shapes(weights, shapes)
+    for name, layer in projections.items():
+        a, b = (weights[f"{name}.{half}"].to(layer.weight.device, torch.float32) for half in "ab")
+        layer.weight.copy_(torch.addmm(layer.weight.float(), b, a, alpha=settings.alpha / settings.rank))
+
+
+def _projections(body: nn.Module, settings: ModelSettings) -> dict[str, nn.Linear]:
+    return {
+        name: module
+        for name, module in body.named_modules()
+        if isinstance(module, nn.Linear) and name.rpartition(".")[2] in settings.projections
+    }

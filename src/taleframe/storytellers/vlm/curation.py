@@ -1,0 +1,117 @@
+"""From a data set's stories to the ones that the adapter learns from, each with a voice and a title."""
+
+import random
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from importlib.resources import files
+
+from taleframe.progress import log
+from taleframe.story import Story
+from taleframe.storytellers.views import has_photos
+from taleframe.storytellers.vlm import merit, titles
+from taleframe.storytellers.vlm.voice import voice_of
+from taleframe.text import reading_form, scoring_form
+from taleframe.topics.phrase import topic_of
+from taleframe.topics.words import stems
+
+_SHARES = {"we": 0.5, "i": 0.27, "they": 0.23}
+_WEAK, _VERY_WEAK = 0.0, -2.5  # merits below which a passage is not learnt, and is better cut
+_MOST_CUTS = 2
+_BONUS_FOR_PHOTOS, _BONUS_FOR_NAME = 1.2, 0.5
+
+
+@dataclass(frozen=True)
+class Curated:
+    story: Story  # in the reading form, with a title, a topic and a voice
+    merit: float
+    weak: frozenset[int]  # passages to read but not learn
+
+
+def curate(
+    stories: Sequence[Story], most: int, *, drop_offensive: bool, capitalise: Callable[[str], str], seed: int
+) -> list[Curated]:
+    """Up to `most` stories. Only from a larger data set are the best chosen and weak passages set aside."""
+    texts = {story.id: story.anonymised or tuple(map(scoring_form, story.sentences)) for story in stories}
+    captions = {
+        s.id: [scoring_form(" ".join(each)) for each in s.captions] or [""] * len(s.photos) for s in stories
+    }
+    frequency = Counter(
+        word for s in stories for text in (*texts[s.id], *captions[s.id]) for word in text.split()
+    )
+    mentions = defaultdict[str, Counter[str]](Counter)
+    for story in stories:
+        mentions[story.album_id or story.id].update(stems(" ".join(texts[story.id])))
+
+    offensive = _offensive_phrases() if drop_offensive else set()
+    candidates, dropped, choosy = [], Counter[str](), len(stories) > most
+    for story in stories:
+        chance = random.Random(f"{seed} {story.id}")
+        text = texts[story.id]
+        hides_names = bool(story.anonymised) or any(re.search(r"\[(fe)?male\]", passage) for passage in text)
+        named = titles.with_name(text, chance) if hides_names else (list(text), "")
+        if named is None or _holds(text, offensive):
+            dropped["placeholders" if named is None else "words on the offensive list"] += 1
+            continue
+        passages, name = named
+        voice = story.voice.lower() if story.voice.lower() in _SHARES else voice_of(text)
+        plain = [passage.lower() for passage in passages]
+        frequency[name.lower()] += 2
+        merits = [
+            merit.of_passage(passage, shown, voice, frequency, last=at == len(plain) - 1)
+            for at, (passage, shown) in enumerate(zip(plain, captions[story.id], strict=True))
+        ]
+        kept = _uncut(merits) if choosy else range(len(passages))
+        weak = frozenset(at for at, i in enumerate(kept) if choosy and merits[i] < min(_WEAK, max(merits)))
+        score = merit.of_story([plain[i] for i in kept], [merits[i] for i in kept], voice)
+        score += _BONUS_FOR_PHOTOS * has_photos(story) + _BONUS_FOR_NAME * bool(name)
+        unnamed = [re.sub(r"\blocation\b", ",", text[i]) if hides_names else text[i] for i in kept]
+        topic = topic_of(unnamed, mentions[story.album_id or story.id])
+        title = capitalise(reading_form(titles.title_for(passages[0], topic, name, chance)))
+        # A user's own cased text is learnt as it was typed.
+        written = [
+            capitalise(reading_form(passage)) if hides_names or typed.islower() else typed
+            for passage, typed in zip(passages, story.sentences, strict=True)
+        ]
+        curated = replace(
+            story,
+            photos=tuple(story.photos[i] for i in kept),
+            captions=tuple(story.captions[i] for i in kept) if story.captions else (),
+            sentences=tuple(written[i] for i in kept),
+            anonymised=(),
+            # VIST's Flickr titles were never shown to steer its writers, so its stories seldom follow them.
+            title=story.title if story.title and not story.anonymised else title,
+            topic=capitalise(reading_form(topic)),
+            voice=voice,
+        )
+        candidates.append(Curated(curated, score, weak))
+    for reason, count in dropped.items():
+        log.info("Left out %s stories with %s.", f"{count:,}", reason)
+    return _best(candidates, most)
+
+
+def _uncut(merits: Sequence[float]) -> list[int]:
+    """Cutting a weak middle passage saves a good story, and teaches that stories differ in length."""
+    weakest = sorted(range(1, len(merits) - 1), key=merits.__getitem__)[:_MOST_CUTS]
+    return [i for i, value in enumerate(merits) if value >= _VERY_WEAK or i not in weakest]
+
+
+def _best(candidates: Sequence[Curated], most: int) -> list[Curated]:
+    """The best of each voice in its share. A voice that runs short leaves its room to the others."""
+    taken, turns = Counter[str](), []
+    for candidate in sorted(candidates, key=lambda each: -each.merit):
+        taken[candidate.story.voice] += 1
+        turns.append((taken[candidate.story.voice] / _SHARES[candidate.story.voice], candidate))
+    return [candidate for _, candidate in sorted(turns, key=lambda turn: turn[0])[:most]]
+
+
+def _offensive_phrases() -> set[tuple[str, ...]]:
+    # The package's own matcher tries every spelling of every word, which is too slow for a corpus.
+    listed = files("better_profanity").joinpath("profanity_wordlist.txt").read_text(encoding="utf-8")
+    return {tuple(line.lower().split()) for line in listed.splitlines() if line.strip()}
+
+
+def _holds(passages: Sequence[str], phrases: set[tuple[str, ...]]) -> bool:
+    words = " ".join(passages).split()
+    return any(tuple(words[at : at + n]) in phrases for at in range(len(words)) for n in (1, 2, 3))

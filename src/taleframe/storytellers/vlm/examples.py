@@ -1,0 +1,101 @@
+"""The adapter's training examples, and its one stage."""
+
+import random
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from tokenizers import Tokenizer
+
+from taleframe.errors import TaleframeError
+from taleframe.story import Story
+from taleframe.storytellers.base import Brief, Example, Look, Plan, Stage, View
+from taleframe.storytellers.vlm.curation import Curated, curate
+from taleframe.storytellers.vlm.prompt import TURNS
+from taleframe.storytellers.vlm.settings import DataSettings
+
+_SINGLE_SHARE = 0.04  # stories whose opening also teaches the story of one photo
+_TITLE_CASE_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class TopicExample(Example):
+    """Its one passage is the answer to what the album is about."""
+
+
+def plan(
+    train: Sequence[Story],
+    validation: Sequence[Story],
+    look: Look,
+    settings: DataSettings,
+    tokenizer: Tokenizer,
+    epochs: int,
+    seed: int,
+) -> Plan:
+    choose = partial(
+        curate, drop_offensive=settings.drop_offensive, capitalise=partial(_capitalise, tokenizer), seed=seed
+    )
+    chosen = {each.story.id: each for each in choose(train, settings.stories)}
+    examples = [
+        example
+        for story, views in look([each.story for each in chosen.values()])
+        for example in _examples(
+            chosen[story.id], views, settings, random.Random(f"{seed} {story.id} examples")
+        )
+    ]
+    if not examples:
+        raise TaleframeError("No story is left to train on. See the lines above, and `taleframe check`.")
+    held_out = [
+        example
+        for story, views in look([each.story for each in choose(validation, settings.validation_stories)])
+        for example in _in_turns(Example(Brief(views, story.title, story.voice), story.sentences))
+    ]
+    stage = Stage("stories", examples, held_out)
+    return Plan(lambda done: stage if len(done) < epochs else None, [stage] * epochs)
+
+
+def _examples(
+    curated: Curated, views: tuple[View, ...], settings: DataSettings, chance: random.Random
+) -> list[Example]:
+    story, title = curated.story, curated.story.title
+    if chance.random() < _TITLE_CASE_SHARE:
+        title = re.sub(r"\b[a-z](?=\w{3})", lambda letter: letter[0].upper(), title)
+    seen = tuple("" if chance.random() < settings.blind_share else view for view in views)
+    examples = _in_turns(Example(Brief(seen, title, story.voice), story.sentences, curated.weak))
+    if story.topic and chance.random() < settings.topic_share:
+        examples.append(TopicExample(Brief(views), (story.topic,)))
+    if len(views) > 1 and 0 not in curated.weak and chance.random() < _SINGLE_SHARE:
+        examples.append(Example(Brief(views[:1], title, story.voice), story.sentences[:1]))
+    return examples
+
+
+def _in_turns(whole: Example) -> list[Example]:
+    """A long story as several of at most five turns, each with its opening and its ending."""
+    last = len(whole.passages) - 1
+    if last < TURNS:
+        return [whole]
+    groups = ([0, *range(start, min(start + TURNS - 2, last)), last] for start in range(1, last, TURNS - 2))
+    return [
+        Example(
+            replace(whole.brief, views=tuple(whole.brief.views[i] for i in group)),
+            tuple(whole.passages[i] for i in group),
+            frozenset(at for at, i in enumerate(group) if i in whole.context_only),
+        )
+        for group in groups
+        if not whole.context_only.issuperset(group)
+    ]
+
+
+def _capitalise(tokenizer: Tokenizer, text: str) -> str:
+    """Restore Christmas and July in lower-cased text.
+
+    A byte-pair vocabulary lists pieces by frequency, so a name's capitalised form comes far earlier.
+    """
+
+    def cased(match: re.Match[str]) -> str:
+        lower, upper = (tokenizer.token_to_id("Ġ" + form) for form in (match[0], match[0].capitalize()))
+        is_name = upper is not None and (lower > 3 * upper if lower else upper < 25_000)
+        return match[0].capitalize() if is_name else match[0]
+
+    return re.sub(r"(?<= )(?!none|march)[a-z]{3,}\b(?!'t)", cased, text)

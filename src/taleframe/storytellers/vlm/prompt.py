@@ -1,0 +1,96 @@
+"""The conversation that the adapter is trained on. Changing a word here breaks every stored adapter.
+
+User: Tell a story as "we". Title: Pool party
+User: [photo] Begin we
+Assistant: We met at noon.
+User: [photo] Continue we
+...
+"""
+
+from collections.abc import Sequence
+
+from tokenizers import Tokenizer
+
+from taleframe.decoding.causal import Piece
+from taleframe.decoding.stepping import Tokens, Vocabulary
+from taleframe.errors import TaleframeError
+from taleframe.storytellers.base import Brief, View
+from taleframe.text import one_line
+
+TURNS = 5  # the length of the stories that it learns from
+_TITLE_TOKENS, _CAPTION_TOKENS, _PASSAGE_TOKENS = 32, 40, 128
+
+
+class Prompter:
+    def __init__(self, tokenizer: Tokenizer, size: int) -> None:
+        self._tokenizer = tokenizer
+        tokenizer.encode_special_tokens = True  # so "<image>" in a title stays text
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        self._start, self._end, self._edge, self._whole = map(
+            self._special, ("<|im_start|>", "<end_of_utterance>", "<fake_token_around_image>", "<global-img>")
+        )
+        self.vocabulary = Vocabulary(tokenizer.decode_batch([[token] for token in range(size)]), self._end)
+
+    def passage(self, text: str) -> Tokens:
+        return tuple(self._encode(" " + one_line(text))[:_PASSAGE_TOKENS])
+
+    def text(self, tokens: Tokens) -> str:
+        return one_line(self._tokenizer.decode(list(tokens)).replace("\ufffd", ""))
+
+    def story(
+        self, brief: Brief, told: Sequence[Tokens], blind: bool = False
+    ) -> tuple[list[Piece], list[int]]:
+        """All that is read before the next passage, and the index at which each earlier one starts."""
+        title = self._encode(" " + one_line(brief.title))[:_TITLE_TOKENS] if brief.title else []
+        pieces: list[Piece] = [self._start, *self._encode(f'User: Tell a story as "{brief.voice}". Title:')]
+        pieces += [*title, self._end]
+        starts = []
+        for place in remembered(len(told), len(brief.views)):
+            pieces += self._ask(brief, place, brief.views[place])
+            starts.append(len(pieces))
+            pieces += [*told[place], self._end]
+        return pieces + self._ask(brief, len(told), "" if blind else brief.views[len(told)]), starts
+
+    def topic(self, views: Sequence[View]) -> list[Piece]:
+        """The question of what an album is about, asked of five photos at most."""
+        if len(views) > TURNS:
+            views = [views[round(i * (len(views) - 1) / (TURNS - 1))] for i in range(TURNS)]
+        photos = [piece for view in views for piece in self._photo(view)]
+        question = self._encode("What is this album about?")
+        return [self._start, *self._encode("User:"), *photos, *question, *self._hand_over()]
+
+    def _ask(self, brief: Brief, place: int, view: View) -> list[Piece]:
+        last = len(brief.views) - 1
+        cue = "Tell" if last == 0 else "Begin" if place == 0 else "End" if place == last else "Continue"
+        return [
+            *self._encode("\nUser:"),
+            *self._photo(view),
+            *self._encode(f"{cue} {brief.voice}"),
+            *self._hand_over(),
+        ]
+
+    def _photo(self, view: View) -> list[Piece]:
+        if isinstance(view, str):
+            return [self._edge, self._whole, *self._encode(one_line(view))[:_CAPTION_TOKENS], self._edge]
+        return [self._edge, self._whole, view, self._edge]
+
+    def _hand_over(self) -> list[int]:
+        return [self._end, *self._encode("\nAssistant:")]
+
+    def _encode(self, text: str) -> list[int]:
+        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
+
+    def _special(self, token: str) -> int:
+        if (found := self._tokenizer.token_to_id(token)) is None:
+            raise TaleframeError(f"The base model's tokenizer has no {token}. Name a SmolVLM Instruct model.")
+        return int(found)
+
+
+def remembered(place: int, length: int) -> list[int]:
+    """The earlier turns in view at `place`.
+
+    A long story keeps its opening and its last two turns. Each prompt then looks like one from training,
+    the model does not wind up at the fifth photo, and time grows only in step with the photos.
+    """
+    return list(range(place)) if length <= TURNS or place <= 3 else [0, place - 2, place - 1]

@@ -1,0 +1,1 @@
+"""What a story or an album is about."""
