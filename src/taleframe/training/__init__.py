@@ -1,0 +1,1 @@
+"""One training loop for every storyteller, with its recipes and checkpoints."""

@@ -1,0 +1,61 @@
+"""Which stories a run may learn from, which it holds out, and what it sees of them."""
+
+import random
+from collections.abc import Sequence
+from pathlib import Path
+
+from taleframe import corpus
+from taleframe.encoders.store import FeatureStore
+from taleframe.errors import TaleframeError
+from taleframe.progress import log
+from taleframe.story import Story
+from taleframe.storytellers.base import View
+from taleframe.storytellers.views import from_captions, from_photos, has_captions, has_photos
+
+_FEWEST_ALBUMS_TO_HOLD_OUT = 20
+
+
+def train_and_validation(data: Path) -> tuple[list[Story], list[Story]]:
+    """Rows of any other split, such as `test`, are never used."""
+    found = corpus.read(data, ("train", "val"))
+    found.require_sound()
+    wanted = found.split("train", "", "val")
+    told = [story for story in wanted if story.sentences and all(map(str.strip, story.sentences))]
+    usable = {story.id for story in told if has_photos(story) or has_captions(story)}
+    if len(told) < len(wanted):
+        log.warning(
+            "Left out %s stories that lack a sentence for each photo.", f"{len(wanted) - len(told):,}"
+        )
+    if len(usable) < len(told):
+        log.warning(
+            "Left out %s stories with neither all photos nor all captions.", f"{len(told) - len(usable):,}"
+        )
+    train, validation = (
+        [s for s in found.split(*names) if s.id in usable] for names in (("train", ""), ("val",))
+    )
+    if not train:
+        raise TaleframeError(
+            f"{data} has no story to train on. One needs sentences, photos or captions, and the split "
+            "`train` or none. `taleframe check` shows what is missing."
+        )
+    albums = sorted({story.album_id or story.id for story in train})
+    if not validation and len(albums) >= _FEWEST_ALBUMS_TO_HOLD_OUT:
+        held = set(random.Random(0).sample(albums, len(albums) // 10))
+        validation = [story for story in train if (story.album_id or story.id) in held]
+        train = [story for story in train if (story.album_id or story.id) not in held]
+    return train, validation
+
+
+class Looker:
+    """Gives each story its photos' features or, where photos are absent, its captions."""
+
+    def __init__(self, store: FeatureStore) -> None:
+        self._store = store
+        self.counts = {"from_photos": 0, "from_captions": 0}
+
+    def __call__(self, stories: Sequence[Story]) -> list[tuple[Story, tuple[View, ...]]]:
+        seen = from_photos([story for story in stories if has_photos(story)], self._store)
+        read = from_captions([story for story in stories if not has_photos(story)])
+        self.counts["from_photos"] += len(seen)
+        self.counts["from_captions"] += len(read)
+        return seen + read

@@ -1,0 +1,107 @@
+"""A run: one recipe trained on one data set, in a folder that is also a model folder."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from taleframe.encoders.runtime import Runtime
+from taleframe.encoders.store import FeatureStore
+from taleframe.errors import TaleframeError, a_few
+from taleframe.files import digest, exclusive, read_json, write_atomically
+from taleframe.progress import log
+from taleframe.storytellers import storyteller_class
+from taleframe.storytellers.base import Storyteller
+from taleframe.storytellers.folder import CONFIG, WEIGHTS, ModelFolder, require_shapes
+from taleframe.training.data import Looker, train_and_validation
+from taleframe.training.loop import CHECKPOINT, LOG, Trainer
+from taleframe.training.recipe import Recipe
+from taleframe.version import __version__
+
+FORMAT_VERSION = 1
+RECORD = "run.json"
+
+
+def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Path | None) -> None:
+    record: dict[str, Any] = {
+        "format_version": FORMAT_VERSION,
+        "version": __version__,
+        "recipe": recipe.model_dump(mode="json"),
+        "precision": runtime.precision,
+        "device": runtime.device.type,
+    }
+    earlier = _earlier_record(out, record)
+    stories = train_and_validation(data)
+    with exclusive(out / RECORD):
+        torch.manual_seed(recipe.train.seed)
+        storyteller = storyteller_class(recipe.kind).create(recipe.model, runtime)
+        if recipe.train.start_from and not (out / CHECKPOINT).exists():
+            _start_from(ModelFolder.find(recipe.train.start_from), storyteller)
+        with FeatureStore.on_disk(storyteller.encoder, features) as store:
+            look = Looker(store)
+            plan = storyteller.plan(*stories, look, recipe.data, recipe.train.epochs, recipe.train.seed)
+            counts = (f"{count:,}" for count in look.counts.values())
+            log.info("Stories in use: %s with photos, %s with captions in their place.", *counts)
+            record["stories"] = look.counts
+            record["examples"] = digest([(stage.examples, stage.validation) for stage in plan.stages])
+            record["encoder"] = f"{storyteller.encoder.name} [{storyteller.encoder.identity}]"
+            if earlier:
+                _require_same_inputs(out, earlier, record)
+            write_atomically(out / RECORD, json.dumps(record, indent=2) + "\n")
+            folder = ModelFolder(out, recipe.kind, recipe.decoding, storyteller.config())
+            trainer = Trainer(
+                storyteller, recipe.train, runtime, out, lambda: folder.write(storyteller.weights())
+            )
+            trainer.fit(plan)
+
+
+def _earlier_record(out: Path, record: Mapping[str, Any]) -> dict[str, Any] | None:
+    """The record of the run to resume. It refuses, before any slow work, to overwrite another."""
+    if not (out / RECORD).exists():
+        if taken := [name for name in (CONFIG, WEIGHTS, CHECKPOINT, LOG) if (out / name).exists()]:
+            raise TaleframeError(
+                f"{out} is not a run, and its {taken[0]} would be lost. Choose another --out."
+            )
+        return None
+    earlier = read_json(out / RECORD)
+    if earlier.get("format_version") != FORMAT_VERSION:
+        raise TaleframeError(f"{out} is a run of format {earlier.get('format_version')}. Upgrade Taleframe.")
+    if not any((out / name).exists() for name in (CHECKPOINT, WEIGHTS)):
+        return None  # it stopped before it had anything to lose
+    before, now = (_flat(each["recipe"] | {"precision": each["precision"]}) for each in (earlier, record))
+    if changes := [f"{key} was {value!r}" for key, value in before.items() if now.get(key) != value]:
+        raise TaleframeError(
+            f"{out} holds a run with other settings: {a_few(changes)}. "
+            "Repeat them to resume, or choose another --out."
+        )
+    return earlier
+
+
+def _require_same_inputs(out: Path, earlier: Mapping[str, Any], record: Mapping[str, Any]) -> None:
+    if earlier["encoder"] != record["encoder"]:
+        raise TaleframeError(
+            f"{out} was trained on features from {earlier['encoder']}, but these are from "
+            f"{record['encoder']}. Choose another --out."
+        )
+    if earlier["examples"] != record["examples"]:
+        raise TaleframeError(
+            f"{out} was trained on other stories or photos. Restore them, or choose another --out."
+        )
+
+
+def _flat(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat
+
+
+@torch.no_grad()
+def _start_from(folder: ModelFolder, storyteller: Storyteller) -> None:
+    storyteller.require_compatible(folder.config)
+    stored, weights = folder.weights(), storyteller.weights()
+    require_shapes(stored, {name: tuple(weight.shape) for name, weight in weights.items()})
+    for name, weight in weights.items():
+        weight.copy_(stored[name])
