@@ -1,0 +1,3 @@
+from taleframe.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,224 @@
+"""The public functions. Each imports what it needs on first use, so that `import taleframe` is instant."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from taleframe.errors import TaleframeError
+from taleframe.files import StrPath, prepare_output, write_atomically
+from taleframe.story import Story
+from taleframe.text import one_line
+
+if TYPE_CHECKING:
+    from taleframe.corpus.check import Report
+    from taleframe.storytellers.folder import ModelFolder
+    from taleframe.storytellers.teller import Teller
+
+MAX_TITLE_CHARACTERS = 300
+
+
+class Model:
+    """A storyteller in memory, ready for any number of albums. Get one from `load`."""
+
+    def __init__(self, teller: "Teller") -> None:
+        self._teller = teller
+
+    def tell(
+        self,
+        sources: StrPath | Iterable[StrPath],
+        *,
+        title: str | None = None,
+        voice: str | None = None,
+        photos: int | str | None = None,
+        order: str | None = None,
+        decoder: str | None = None,
+        decoding: Mapping[str, object] | None = None,
+        seed: int = 0,
+    ) -> Story:
+        """Tell a story about folders or photos. The arguments are those of `taleframe.tell`."""
+        from taleframe.storytellers.teller import decoding_for, voice_for
+
+        folder = self._teller.folder
+        voice, settings = voice_for(folder, voice), decoding_for(folder, decoder, decoding or {})
+        return self._teller.tell(replace(_untold(sources, title, photos, order), voice=voice), settings, seed)
+
+
+def load(
+    model: StrPath = "vlm", *, device: str = "auto", precision: str = "auto", base: StrPath | None = None
+) -> Model:
+    """Load a shipped storyteller by name, a run folder or a Hub id.
+
+    `base` is a local copy of the frozen model, which is otherwise downloaded once.
+    """
+    return Model(_teller(_folder(model), device, precision, base))
+
+
+def tell(
+    sources: StrPath | Iterable[StrPath],
+    *,
+    model: StrPath = "vlm",
+    title: str | None = None,
+    voice: str | None = None,
+    photos: int | str | None = None,
+    order: str | None = None,
+    decoder: str | None = None,
+    decoding: Mapping[str, object] | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    precision: str = "auto",
+    base: StrPath | None = None,
+) -> Story:
+    """Tell a story about a folder, a photo, or a list of either.
+
+    `title` steers the story and `voice` (we, i or they) sets who tells it. `photos` is how many to
+    choose, or "all"; `order` is "time" or "name". `decoding` changes the model's decoding settings.
+    """
+    story = _untold(sources, title, photos, order)  # first, since a wrong path should not wait for torch
+    from taleframe.storytellers.teller import decoding_for, voice_for
+
+    folder = _folder(model)
+    story, settings = (
+        replace(story, voice=voice_for(folder, voice)),
+        decoding_for(folder, decoder, decoding or {}),
+    )
+    return _teller(folder, device, precision, base).tell(story, settings, seed)
+
+
+def export(story: Story, file: StrPath | None = None, *, format: str | None = None) -> str:
+    """Return the story as text, json, md or html, and write it to `file` if one is given.
+
+    Without `format`, the file's suffix decides.
+    """
+    from taleframe.render import WRITERS, format_for
+
+    path = _optional_path(file)
+    format = format_for(format, path)
+    if format != "json" and len(story.sentences) != len(story.photos):
+        raise TaleframeError(f"The story {story.id} does not have a passage for each photo. Tell it first.")
+    written = WRITERS[format](story, path.parent if path else Path())
+    if path:
+        write_atomically(path, written)
+    return written
+
+
+def check(data: StrPath, *, quick: bool = False) -> "Report":
+    """Count what a VIST folder or a stories file holds, and list what is missing or broken.
+
+    `quick` reads only the photos' headers.
+    """
+    from taleframe import corpus
+    from taleframe.album.decode import decode
+    from taleframe.album.order import inspect
+    from taleframe.corpus.check import check
+
+    return check(corpus.read(_path(data)), inspect if quick else lambda photo: decode(photo, 64))
+
+
+def train(
+    recipe: StrPath,
+    *,
+    data: StrPath,
+    out: StrPath,
+    overrides: Mapping[str, object] | None = None,
+    device: str = "auto",
+    precision: str = "float32",
+    features: StrPath | None = None,
+) -> Path:
+    """Train a recipe, or carry on with it, and return the run folder, which `load` opens.
+
+    `overrides` maps keys such as "train.epochs" to values.
+    """
+    from taleframe.encoders.runtime import Runtime
+    from taleframe.training import run
+    from taleframe.training.recipe import read_recipe
+
+    settings = read_recipe(recipe if isinstance(recipe, str) else _path(recipe), overrides or {})
+    run.train(settings, _path(data), _path(out), Runtime.choose(device, precision), _optional_path(features))
+    return _path(out)
+
+
+def generate(
+    model: StrPath = "vlm",
+    *,
+    data: StrPath,
+    out: StrPath,
+    split: str | None = None,
+    voice: str | None = None,
+    decoder: str | None = None,
+    decoding: Mapping[str, object] | None = None,
+    seed: int = 0,
+    captions: bool = False,
+    limit: int | None = None,
+    batch_size: int = 8,
+    device: str = "auto",
+    precision: str = "float32",
+    base: StrPath | None = None,
+    features: StrPath | None = None,
+) -> list[Story]:
+    """Tell every story of a data set into the stories file `out`. After a kill, the same call carries on.
+
+    With `captions`, each photo's caption stands in for it. `limit` tells only the first stories.
+    """
+    data, out = _path(data), _path(out)
+    if batch_size < 1 or (limit is not None and limit < 1):
+        raise TaleframeError("The batch size and the limit must be 1 or more.")
+    if out.exists() and (not out.is_file() or (data.exists() and out.samefile(data))):
+        raise TaleframeError(f"{out} is the data set itself, or not a file. Write the stories to a new file.")
+    prepare_output(out)
+    from taleframe.storytellers import generation
+    from taleframe.storytellers.teller import decoding_for, voice_for
+
+    folder = _folder(model)
+    settings = decoding_for(folder, decoder, decoding or {})
+    stories = generation.stories_to_tell(data, split, captions, limit)
+    stories = [replace(story, voice=voice_for(folder, voice or story.voice)) for story in stories]
+    return generation.generate(
+        _teller(folder, device, precision, base),
+        stories,
+        out,
+        settings,
+        model=os.fspath(model),
+        seed=seed,
+        captions=captions,
+        batch_size=batch_size,
+        features=_optional_path(features),
+    )
+
+
+def _untold(
+    sources: StrPath | Iterable[StrPath], title: str | None, count: int | str | None, order: str | None
+) -> Story:
+    from taleframe.album.gather import gather
+
+    title = one_line(title or "")
+    if len(title) > MAX_TITLE_CHARACTERS:
+        raise TaleframeError(f"The title is over the limit of {MAX_TITLE_CHARACTERS} characters. Shorten it.")
+    paths = [_path(source) for source in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
+    photos = gather(paths, count, order)
+    name = paths[0].resolve().name if paths[0].is_dir() else paths[0].stem
+    return Story(id=name or "story", photos=tuple(photos), title=title)
+
+
+def _folder(model: StrPath) -> "ModelFolder":
+    from taleframe.storytellers.folder import ModelFolder
+
+    return ModelFolder.find(model if isinstance(model, str) else _path(model))
+
+
+def _teller(folder: "ModelFolder", device: str, precision: str, base: StrPath | None) -> "Teller":
+    from taleframe.encoders.runtime import Runtime
+    from taleframe.storytellers.teller import Teller
+
+    return Teller(folder, Runtime.choose(device, precision), _optional_path(base))
+
+
+def _path(path: StrPath) -> Path:
+    if not os.fspath(path):  # an unset shell variable would otherwise mean the working directory
+        raise TaleframeError("A path is empty. Name a file or a folder.")
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises on "~unknown")
+
+
+def _optional_path(path: StrPath | None) -> Path | None:
+    return None if path is None else _path(path)

@@ -1,0 +1,62 @@
+"""The `taleframe` command. Each subcommand is one thin call into `taleframe.api`."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from taleframe.cli.check import check
+from taleframe.cli.generate import generate
+from taleframe.cli.tell import tell
+from taleframe.cli.train import train
+from taleframe.errors import TaleframeError, first_line
+from taleframe.text import one_line
+from taleframe.version import __version__
+
+# Plain help starts several times faster than rich help.
+app = typer.Typer(
+    add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}
+)
+for command in (tell, check, train, generate):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    """Turn ordered photos into a story. Try: taleframe tell FOLDER -o story.html"""
+    if version or not context.invoked_subcommand:
+        print(f"taleframe {__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+class _ToStandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        _say(record.getMessage())
+
+
+def _say(message: str) -> None:
+    print(one_line(message), file=sys.stderr)  # looked up each time: a progress bar swaps it
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. A user's mistake ends in one line, with no traceback."""
+    log, handler = logging.getLogger("taleframe"), _ToStandardError()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        return typer.main.get_command(app).main(arguments, "taleframe", standalone_mode=False) or 0
+    except TaleframeError as error:
+        _say(f"Error: {error}")
+    except typer.TyperException as error:
+        _say(f"Error: {error.format_message().rstrip('.')}. See `taleframe --help`.")
+        return 2
+    except OSError as error:
+        _say(f"Error: {error.filename or 'A file'}: {first_line(error)}. Check the path and the free space.")
+    finally:
+        log.removeHandler(handler)
+    return 1

@@ -1,0 +1,50 @@
+import logging
+from typing import Annotated
+
+from typer import Option
+
+from taleframe import api
+from taleframe.cli import options
+from taleframe.errors import one_of
+
+
+def generate(
+    data: options.Data,
+    output: Annotated[str, Option("-o", "--output", metavar="FILE", help="The stories file to write.")],
+    model: options.Model = "vlm",
+    split: Annotated[
+        str | None, Option(metavar="NAME", help="[default: test for VIST, else every row]")
+    ] = None,
+    format: Annotated[str, Option(metavar="jsonl", help="A stories file.")] = "jsonl",
+    voice: options.Voice = None,
+    decoder: options.Decoder = None,
+    decoding: options.Decoding = None,
+    seed: options.Seed = 0,
+    captions: Annotated[bool, Option("--captions", help="Tell from captions in place of photos.")] = False,
+    limit: Annotated[int | None, Option(metavar="N", help="Tell only the first N stories.")] = None,
+    batch_size: Annotated[int, Option(metavar="N", help="Stories told at once.")] = 8,
+    device: options.Device = "auto",
+    precision: options.Precision = "float32",
+    base: options.Base = None,
+    features: options.Features = None,
+) -> None:
+    """Tell every story of a data set. After a stop, the same command carries on."""
+    one_of("format", format, ("jsonl",))
+    stories = api.generate(
+        model,
+        data=data,
+        out=output,
+        split=split,
+        voice=voice,
+        decoder=decoder,
+        decoding=options.assignments(decoding),
+        seed=seed,
+        captions=captions,
+        limit=limit,
+        batch_size=batch_size,
+        device=device,
+        precision=precision,
+        base=base,
+        features=features,
+    )
+    logging.getLogger("taleframe").info("Wrote %d stories to %s.", len(stories), output)

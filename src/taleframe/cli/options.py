@@ -1,0 +1,46 @@
+"""What several commands share: options, and printing a result."""
+
+import sys
+import tomllib
+from typing import Annotated
+
+from typer import Option
+
+from taleframe.errors import TaleframeError
+
+Model = Annotated[str, Option("--model", metavar="MODEL", help="vlm, a run folder or a Hub id.")]
+Data = Annotated[str, Option("--data", metavar="DATA", help="A VIST folder or a stories file.")]
+Voice = Annotated[str | None, Option(metavar="we|i|they", help="Who tells the story. [default: we]")]
+Decoder = Annotated[
+    str | None,
+    Option(metavar="NAME", help="greedy, beam, top-k, nucleus or contrastive. [default: the model's own]"),
+]
+Decoding = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a decoding setting, such as top_p=0.8."),
+]
+Seed = Annotated[int, Option(metavar="N", help="For top-k and nucleus: another seed gives another story.")]
+Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:1 or mps.")]
+Precision = Annotated[str, Option(metavar="NAME", help="float32, bfloat16, or auto for the faster.")]
+Base = Annotated[str | None, Option(metavar="FOLDER", help="A local copy of the frozen model.")]
+Features = Annotated[str | None, Option(metavar="FILE", help="The feature store. [default: in your cache]")]
+
+
+def assignments(pairs: list[str] | None) -> dict[str, object]:
+    """`--set` values are TOML. Whatever is not valid TOML is a string, so names need no quotes."""
+    values: dict[str, object] = {}
+    for pair in pairs or []:
+        key, equals, text = (part.strip() for part in pair.partition("="))
+        if not key or not equals:
+            raise TaleframeError(f"Cannot read --set {pair}. Write it as --set KEY=VALUE.")
+        try:
+            values[key] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            values[key] = text
+    return values
+
+
+def show(result: str) -> None:
+    """In UTF-8 whatever the locale, since the formats promise it."""
+    sys.stdout.buffer.write(result.encode(errors="backslashreplace"))
+    sys.stdout.buffer.flush()

@@ -1,0 +1,60 @@
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from taleframe import api
+from taleframe.cli import options
+from taleframe.files import prepare_output
+
+
+def tell(
+    sources: Annotated[list[str], Argument(metavar="PHOTO_OR_FOLDER...", help="What to tell a story about.")],
+    title: Annotated[str | None, Option(metavar="TEXT", help="Steers the story and heads the page.")] = None,
+    voice: options.Voice = None,
+    photos: Annotated[
+        str | None, Option(metavar="N|all", help="How many to choose. [default: 5 from a folder of over 8]")
+    ] = None,
+    order: Annotated[
+        str | None, Option(metavar="time|name", help="[default: folders by time, files as named]")
+    ] = None,
+    format: Annotated[
+        str | None, Option(metavar="text|json|md|html", help="[default: by the suffix of -o, else text]")
+    ] = None,
+    output: Annotated[
+        Path | None, Option("-o", "--output", metavar="FILE", help="Write to this file.")
+    ] = None,
+    model: options.Model = "vlm",
+    decoder: options.Decoder = None,
+    decoding: options.Decoding = None,
+    seed: options.Seed = 0,
+    device: options.Device = "auto",
+    precision: options.Precision = "auto",
+    base: options.Base = None,
+) -> None:
+    """Tell a story about some photos."""
+    from taleframe.render import format_for
+
+    format = format_for(format, output)  # a mistake here should not cost the story
+    if output:
+        prepare_output(output)
+    story = api.tell(
+        sources,
+        model=model,
+        title=title,
+        voice=voice,
+        photos=photos,
+        order=order,
+        decoder=decoder,
+        decoding=options.assignments(decoding),
+        seed=seed,
+        device=device,
+        precision=precision,
+        base=base,
+    )
+    written = api.export(story, output, format=format)
+    if output:
+        logging.getLogger("taleframe").info("Wrote %s: %s", output, story)
+    else:
+        options.show(written)
