@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,11 +37,11 @@ class Model:
         seed: int = 0,
     ) -> Story:
         """Tell a story about folders or photos. The arguments are those of `taleframe.tell`."""
-        from taleframe.storytellers.teller import decoding_for, voice_for
+        from taleframe.storytellers.teller import decoding_for, voiced
 
         folder = self._teller.folder
-        voice, settings = voice_for(folder, voice), decoding_for(folder, decoder, decoding or {})
-        return self._teller.tell(replace(_untold(sources, title, photos, order), voice=voice), settings, seed)
+        settings = decoding_for(folder, decoder, decoding or {})
+        return self._teller.tell(voiced(folder, _untold(sources, title, photos, order), voice), settings, seed)
 
 
 def load(
@@ -76,13 +75,10 @@ def tell(
     choose, or "all"; `order` is "time" or "name". `decoding` changes the model's decoding settings.
     """
     story = _untold(sources, title, photos, order)  # first, since a wrong path should not wait for torch
-    from taleframe.storytellers.teller import decoding_for, voice_for
+    from taleframe.storytellers.teller import decoding_for, voiced
 
     folder = _folder(model)
-    story, settings = (
-        replace(story, voice=voice_for(folder, voice)),
-        decoding_for(folder, decoder, decoding or {}),
-    )
+    story, settings = voiced(folder, story, voice), decoding_for(folder, decoder, decoding or {})
     return _teller(folder, device, precision, base).tell(story, settings, seed)
 
 
@@ -168,12 +164,12 @@ def generate(
         raise TaleframeError(f"{out} is the data set itself, or not a file. Write the stories to a new file.")
     prepare_output(out)
     from taleframe.storytellers import generation
-    from taleframe.storytellers.teller import decoding_for, voice_for
+    from taleframe.storytellers.teller import decoding_for, voiced
 
     folder = _folder(model)
     settings = decoding_for(folder, decoder, decoding or {})
     stories = generation.stories_to_tell(data, split, captions, limit)
-    stories = [replace(story, voice=voice_for(folder, voice or story.voice)) for story in stories]
+    stories = [voiced(folder, story, voice) for story in stories]
     return generation.generate(
         _teller(folder, device, precision, base),
         stories,

@@ -15,6 +15,7 @@ StrPath = str | os.PathLike[str]
 
 # Several times VIST's train stories, the largest text file that anyone is known to have.
 MAX_TEXT_BYTES = 2**30
+_DRAFT = ".taleframe-tmp"
 
 
 def read_text(path: Path) -> str:
@@ -62,7 +63,7 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         path.write_bytes(data)
         return
     target = path.resolve()
-    draft = target.with_name(f".{secrets.token_hex(6)}.taleframe-tmp")
+    draft = target.with_name(f".{secrets.token_hex(6)}{_DRAFT}")
     try:
         with draft.open("wb") as file:
             file.write(data)
@@ -75,6 +76,12 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         raise cannot_write(path, error) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def remove_drafts(folder: Path) -> None:
+    """Remove what killed writes left. Call it only while no other command can be writing there."""
+    for draft in folder.glob(f".*{_DRAFT}"):
+        draft.unlink()
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Choosing a varied few from many photos, by thumbnails of a sample. No model runs."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -79,7 +80,7 @@ def _sample(
     def promise(gap: tuple[int, int]) -> float:
         ends = [looks[at] for at in gap if at in looks]
         one_burst = len(ends) == 2 and ends[0].distance(ends[1]) < _NEAR_DUPLICATE
-        return (gap[1] - gap[0]) ** (0.25 if one_burst else 1)
+        return math.pow(gap[1] - gap[0], 0.25 if one_burst else 1)
 
     for at in sorted({0, len(photos) - 1, *_after_pauses(photos)[: budget // 4]}):
         look_at(at)

@@ -107,6 +107,8 @@ class WholePassage:
         closed = length > 0 and draft.tokens[-1] in self._closing
         if not closed:
             log_probs[self._end] = -math.inf
+        if closed or not length:
+            log_probs[self._stops] = -math.inf  # there is nothing to close
         if closed and length >= min(self._wind_down, self._last - 1):
             self._allow_only([self._end], log_probs)
         elif length >= self._last - 1:

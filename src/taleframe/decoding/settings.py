@@ -1,7 +1,8 @@
 """Decoding settings. The defaults are those of Song, Paperno and Gatt (2024)."""
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from taleframe.errors import one_of
 from taleframe.settings import Settings
 
 
@@ -20,3 +21,10 @@ class Decoding(Settings):
     story_no_repeat: int = Field(default=0, ge=0)  # no n words twice in a story; 0 is off
     whole_passages: bool = False  # every passage ends with closing punctuation, inside the limit
     guidance: float = Field(default=0.0, ge=0)  # how much to favour words that the photo makes likelier
+
+    @field_validator("decoder")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        from taleframe.decoding.choosers import CHOOSERS  # which imports these settings
+
+        return one_of("decoder", name, CHOOSERS)

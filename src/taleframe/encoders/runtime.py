@@ -44,4 +44,4 @@ def _has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     native = getattr(torch.cpu, "_is_avx512_bf16_supported", None)  # torch has no public form of this
-    return device.type == "cpu" and native is not None and bool(native())
+    return bool(device.type == "cpu" and native and native())

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from taleframe.decoding.choosers import CHOOSERS
 from taleframe.decoding.loop import decode
 from taleframe.decoding.settings import Decoding
 from taleframe.encoders.runtime import Runtime
@@ -27,15 +26,19 @@ class Job:
 def decoding_for(folder: ModelFolder, decoder: str | None, changes: Mapping[str, object]) -> Decoding:
     """The model's own defaults, with the user's changes."""
     values = folder.decoding.model_dump() | dict(changes) | ({"decoder": decoder} if decoder else {})
-    values["decoder"] = one_of("decoder", str(values["decoder"]), CHOOSERS)
     return Decoding.parse(values, "Decoding")
 
 
-def voice_for(folder: ModelFolder, voice: str | None) -> str:
-    voices = storyteller_class(folder.kind).voices
-    if voice and not voices:
-        raise TaleframeError(f"The {folder.kind} storyteller has no choice of voice. Leave out --voice.")
-    return one_of("voice", voice, voices) if voice else next(iter(voices), "")
+def voiced(folder: ModelFolder, story: Story, voice: str | None) -> Story:
+    """The story in the voice that is asked for, else in its own, else in the storyteller's usual one."""
+    if not (voices := storyteller_class(folder.kind).voices):
+        if voice:
+            raise TaleframeError(f"The {folder.kind} storyteller has no choice of voice. Leave out --voice.")
+        return replace(story, voice="")
+    try:
+        return replace(story, voice=one_of("voice", voice or story.voice or voices[0], voices))
+    except TaleframeError as error:
+        raise error if voice else TaleframeError(f"Story {story.id}: {error}") from None
 
 
 class Teller:

@@ -10,7 +10,7 @@ import torch
 from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import FeatureStore
 from taleframe.errors import TaleframeError, a_few
-from taleframe.files import digest, exclusive, read_json, write_atomically
+from taleframe.files import digest, exclusive, read_json, remove_drafts, write_atomically
 from taleframe.progress import log
 from taleframe.storytellers import storyteller_class
 from taleframe.storytellers.base import Storyteller
@@ -35,6 +35,7 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Pat
     earlier = _earlier_record(out, record)
     stories = train_and_validation(data)
     with exclusive(out / RECORD):
+        remove_drafts(out)
         torch.manual_seed(recipe.train.seed)
         storyteller = storyteller_class(recipe.kind).create(recipe.model, runtime)
         if recipe.train.start_from and not (out / CHECKPOINT).exists():
