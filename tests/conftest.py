@@ -1,0 +1,95 @@
+import logging
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+import pytest
+from hypothesis import settings
+from support.data import stories_file
+
+import taleframe
+from taleframe.cli import main
+
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """Feature stores go to a scratch folder. Downloaded models stay where they are."""
+    from huggingface_hub.constants import HF_HOME
+
+    cache = tmp_path_factory.mktemp("cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HOME", HF_HOME)
+        patch.setenv("XDG_CACHE_HOME", str(cache))  # for child processes
+        patch.setattr(platformdirs, "user_cache_path", lambda name: cache / name)
+        yield
+
+
+@pytest.fixture(autouse=True)
+def info_logged(caplog):
+    caplog.set_level(logging.INFO, "taleframe")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not (folder := os.environ.get("TALEFRAME_TEST_DATA")):
+        pytest.skip("TALEFRAME_TEST_DATA is not set")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def base(tmp_path_factory):
+    from support.models import tiny_smolvlm
+
+    return tiny_smolvlm(tmp_path_factory.mktemp("base"))
+
+
+@pytest.fixture(scope="session")
+def other_base(tmp_path_factory):
+    from support.models import tiny_smolvlm
+
+    return tiny_smolvlm(tmp_path_factory.mktemp("other"), seed=1)
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    return stories_file(tmp_path_factory.mktemp("data"))
+
+
+@pytest.fixture(scope="session")
+def run(tmp_path_factory, base, data):
+    from support.models import overrides
+
+    out = tmp_path_factory.mktemp("run")
+    return taleframe.train("vlm", data=data, out=out, overrides=overrides(base, epochs=2), device="cpu")
+
+
+@pytest.fixture(scope="session")
+def model(run):
+    return taleframe.load(run, device="cpu", precision="float32")
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    def refused(self, *words):
+        """Whether the command failed with one line of error that holds these words."""
+        *_, last = self.err.splitlines()
+        one_line = last.startswith("Error: ") and self.err.count("Error") == 1
+        return self.status != 0 and one_line and all(word in last for word in words)
+
+
+@pytest.fixture
+def command(capsys):
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return Result(status, *capsys.readouterr())
+
+    return run

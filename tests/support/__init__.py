@@ -1,0 +1,1 @@
+"""Inputs that the tests build for themselves."""

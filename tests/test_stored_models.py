@@ -1,0 +1,113 @@
+"""Model folders and feature stores."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+import safetensors.torch
+import torch
+from support.pictures import album, cut, save, scene
+
+import taleframe
+from taleframe import TaleframeError
+from taleframe.encoders.store import FeatureStore
+
+
+class Counting:
+    side = 16
+
+    def __init__(self, name="mean", stop_after=None):
+        self.name = self.identity = name
+        self.calls, self.stop_after = 0, stop_after
+
+    def encode(self, picture):
+        if self.calls == self.stop_after:
+            raise KeyboardInterrupt
+        self.calls += 1
+        return torch.tensor(picture.getpixel((0, 0)), dtype=torch.float32)
+
+
+def test_features_are_keyed_by_content(tmp_path):
+    encoder, (first, second) = Counting(), album(tmp_path, 2)
+    with FeatureStore(encoder, tmp_path / "f") as store:
+        before = store.fill([first, second])[0][first].load()
+    renamed = second.rename(tmp_path / "renamed.jpg")
+    save(first, scene(9))
+    with FeatureStore(encoder, tmp_path / "f") as store:
+        assert not torch.equal(store.fill([first, renamed])[0][first].load(), before)
+    assert encoder.calls == 3
+
+
+def test_extraction_carries_on_after_a_stop(tmp_path):
+    photos, encoder = album(tmp_path, 5), Counting()
+    with pytest.raises(KeyboardInterrupt), FeatureStore(Counting(stop_after=3), tmp_path / "f") as store:
+        store.fill(photos)
+    with FeatureStore(encoder, tmp_path / "f") as store:
+        assert len(store.fill(photos)[0]) == 5
+    assert encoder.calls == 2
+
+
+def test_a_store_of_another_encoder_is_refused_naming_both(tmp_path):
+    with (
+        FeatureStore(Counting("first"), tmp_path / "f"),
+        pytest.raises(TaleframeError, match=r"first.*second"),
+    ):
+        FeatureStore(Counting("second"), tmp_path / "f")
+
+
+def test_a_file_that_is_no_store_is_left_as_it_was(tmp_path):
+    (tmp_path / "notes").write_text("mine " * 100)
+    with closing(sqlite3.connect(tmp_path / "db")) as db:
+        db.execute("CREATE TABLE mine (x)")
+    for path in tmp_path.iterdir():
+        before = path.read_bytes()
+        with pytest.raises(TaleframeError, match="Cannot use the feature store"):
+            FeatureStore(Counting(), path)
+        assert path.read_bytes() == before
+
+
+@pytest.fixture
+def folder(run, tmp_path):
+    (tmp_path / "moved").mkdir()
+    for name in ("config.json", "model.safetensors"):
+        shutil.copy(run / name, tmp_path / "moved")
+    return tmp_path / "moved"
+
+
+def test_a_moved_model_folder_tells_the_same_story(model, folder, base, tmp_path):
+    photos, expected = album(tmp_path, 2), model.tell(album(tmp_path, 2))
+    assert taleframe.tell(photos, model=folder, precision="float32") == expected
+    copy = shutil.copytree(base, tmp_path / "base")
+    assert taleframe.tell(photos, model=folder, precision="float32", base=copy) == expected
+
+
+def test_a_base_of_the_same_width_is_refused_naming_both(folder, base, other_base):
+    with pytest.raises(TaleframeError, match=f"{base.name}.*{other_base.name}"):
+        taleframe.load(folder, base=other_base)
+
+
+@pytest.mark.parametrize("fault", ["missing", "extra", "shape"])
+def test_loading_is_strict(folder, fault):
+    weights = safetensors.torch.load((folder / "model.safetensors").read_bytes())
+    name = "surplus" if fault == "extra" else min(weights)
+    weights[name] = torch.zeros(1)
+    if fault == "missing":
+        del weights[name]
+    safetensors.torch.save_file(weights, folder / "model.safetensors")
+    with pytest.raises(TaleframeError, match=name):
+        taleframe.load(folder)
+
+
+def test_damaged_weights_are_named(folder):
+    cut(folder / "model.safetensors", 0.5)
+    with pytest.raises(TaleframeError, match=r"model\.safetensors is damaged"):
+        taleframe.load(folder)
+
+
+def test_a_later_format_asks_for_an_upgrade(folder):
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"format_version": 2}))
+    with pytest.raises(TaleframeError, match="Upgrade"):
+        taleframe.load(folder)
