@@ -67,7 +67,7 @@ def curate(
         score = merit.of_story([plain[i] for i in kept], [merits[i] for i in kept], voice)
         score += _BONUS_FOR_PHOTOS * has_photos(story) + _BONUS_FOR_NAME * bool(name)
         unnamed = [re.sub(r"\blocation\b", ",", text[i]) if hides_names else text[i] for i in kept]
-        topic = topic_of(unnamed, mentions[story.album_id or story.id])
+        topic = story.topic or topic_of(unnamed, mentions[story.album_id or story.id])
         title = capitalise(reading_form(titles.title_for(passages[0], topic, name, chance)))
         # A user's own cased text is learnt as it was typed.
         written = [
@@ -82,7 +82,7 @@ def curate(
             anonymised=(),
             # VIST's Flickr titles were never shown to steer its writers, so its stories seldom follow them.
             title=story.title if story.title and not story.anonymised else title,
-            topic=capitalise(reading_form(topic)),
+            topic=story.topic or capitalise(reading_form(topic)),
             voice=voice,
         )
         candidates.append(Curated(curated, score, weak))
