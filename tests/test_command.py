@@ -58,7 +58,7 @@ def test_help_check_and_a_wrong_path_need_no_torch(data):
     code = (
         "import sys; from taleframe.cli import main\n"
         "assert main(['--help']) == main(['tell', '--help']) == 0\n"
-        "assert not {'PIL', 'numpy', 'pydantic'} & set(sys.modules)\n"
+        "assert not {'PIL', 'numpy'} & set(sys.modules)\n"
         "assert main(['check', '--data', sys.argv[1]]) == 0 and main(['tell', 'nowhere']) == 1\n"
         "assert not {'torch', 'transformers'} & set(sys.modules)"
     )

@@ -41,7 +41,9 @@ class Model:
 
         folder = self._teller.folder
         settings = decoding_for(folder, decoder, decoding or {})
-        return self._teller.tell(voiced(folder, _untold(sources, title, photos, order), voice), settings, seed)
+        return self._teller.tell(
+            voiced(folder, _untold(sources, title, photos, order), voice), settings, seed
+        )
 
 
 def load(

@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 from huggingface_hub import HfApi, snapshot_download
 from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
+from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from taleframe.errors import TaleframeError, first_line
 from taleframe.files import read_json
@@ -51,7 +52,8 @@ def _missing(folder: Path, needs: tuple[str, ...]) -> list[str]:
 def _download(name: str, remedy: str, megabytes: int | None) -> Path:
     try:
         HfApi().model_info(name, timeout=20)
-        files = snapshot_download(name, allow_patterns=_PATTERNS, dry_run=True)
+        with disable_progress_bars():
+            files = snapshot_download(name, allow_patterns=_PATTERNS, dry_run=True)
         megabytes = round(sum(file.file_size or 0 for file in files) / 1e6)
         log.warning("Downloading %s (%s MB). This happens once.", name, f"{megabytes:,}")
         return Path(snapshot_download(name, allow_patterns=_PATTERNS))
