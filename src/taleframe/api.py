@@ -1,12 +1,13 @@
 """The public functions. Each imports what it needs on first use, so that `import taleframe` is instant."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from taleframe.errors import TaleframeError
-from taleframe.files import StrPath, prepare_output, write_atomically
+from taleframe.errors import TaleframeError, one_of
+from taleframe.files import StrPath, prepare_output, user_path, write_atomically
+from taleframe.metrics.results import Scores
 from taleframe.story import Story
 from taleframe.text import one_line
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from taleframe.storytellers.teller import Teller
 
 MAX_TITLE_CHARACTERS = 300
+MAX_RESAMPLES = 100_000
 
 
 class Model:
@@ -84,18 +86,24 @@ def tell(
     return _teller(folder, device, precision, base).tell(story, settings, seed)
 
 
-def export(story: Story, file: StrPath | None = None, *, format: str | None = None) -> str:
-    """Return the story as text, json, md or html, and write it to `file` if one is given.
+def export(result: Story | Scores, file: StrPath | None = None, *, format: str | None = None) -> str:
+    """Return a story or scores as a document, and write it to `file` if one is given.
 
+    A story can be text, json, md or html; scores can be table, json, csv, md, latex or html.
     Without `format`, the file's suffix decides.
     """
-    from taleframe.render import WRITERS, format_for
-
     path = _optional_path(file)
-    format = format_for(format, path)
-    if format != "json" and len(story.sentences) != len(story.photos):
-        raise TaleframeError(f"The story {story.id} does not have a passage for each photo. Tell it first.")
-    written = WRITERS[format](story, path.parent if path else Path())
+    if isinstance(result, Scores):
+        from taleframe.render import scores
+
+        written = scores.WRITERS[scores.format_for(format, path)](result)
+    else:
+        from taleframe.render import stories
+
+        format = stories.format_for(format, path)
+        if format != "json" and len(result.sentences) != len(result.photos):
+            raise TaleframeError(f"The story {result.id} lacks a passage for each photo. Tell it first.")
+        written = stories.WRITERS[format](result, path.parent if path else Path())
     if path:
         write_atomically(path, written)
     return written
@@ -111,7 +119,7 @@ def check(data: StrPath, *, quick: bool = False) -> "Report":
     from taleframe.album.order import inspect
     from taleframe.corpus.check import check
 
-    return check(corpus.read(_path(data)), inspect if quick else lambda photo: decode(photo, 64))
+    return check(corpus.read(user_path(data)), inspect if quick else lambda photo: decode(photo, 64))
 
 
 def train(
@@ -132,9 +140,11 @@ def train(
     from taleframe.training import run
     from taleframe.training.recipe import read_recipe
 
-    settings = read_recipe(recipe if isinstance(recipe, str) else _path(recipe), overrides or {})
-    run.train(settings, _path(data), _path(out), Runtime.choose(device, precision), _optional_path(features))
-    return _path(out)
+    settings = read_recipe(recipe if isinstance(recipe, str) else user_path(recipe), overrides or {})
+    run.train(
+        settings, user_path(data), user_path(out), Runtime.choose(device, precision), _optional_path(features)
+    )
+    return user_path(out)
 
 
 def generate(
@@ -143,6 +153,7 @@ def generate(
     data: StrPath,
     out: StrPath,
     split: str | None = None,
+    format: str = "jsonl",
     voice: str | None = None,
     decoder: str | None = None,
     decoding: Mapping[str, object] | None = None,
@@ -158,8 +169,10 @@ def generate(
     """Tell every story of a data set into the stories file `out`. After a kill, the same call carries on.
 
     With `captions`, each photo's caption stands in for it. `limit` tells only the first stories.
+    `format` "challenge" writes the submission format of the 2018 VIST challenge instead.
     """
-    data, out = _path(data), _path(out)
+    format = one_of("format", format, ("jsonl", "challenge"))
+    data, out = user_path(data), user_path(out)
     if batch_size < 1 or (limit is not None and limit < 1):
         raise TaleframeError("The batch size and the limit must be 1 or more.")
     if out.exists() and (not out.is_file() or (data.exists() and out.samefile(data))):
@@ -177,12 +190,77 @@ def generate(
         stories,
         out,
         settings,
+        format=format,
         model=os.fspath(model),
         seed=seed,
         captions=captions,
         batch_size=batch_size,
         features=_optional_path(features),
     )
+
+
+def score(
+    stories: StrPath | Iterable[StrPath | Story] | Mapping[str, Any],
+    references: Iterable[str | Sequence[str]] | None = None,
+    *,
+    data: StrPath | None = None,
+    split: str | None = None,
+    protocol: str | None = None,
+    metrics: str | Iterable[str] | None = None,
+    subset: bool = False,
+    baselines: bool = False,
+    idf: str = "split",
+    punctuation: bool = True,
+    models: Mapping[str, StrPath] | None = None,
+    resamples: int = 1000,
+    seed: int = 0,
+    timeout: float = 60,
+    spice: StrPath | None = None,
+    device: str = "auto",
+    precision: str = "float32",
+    features: StrPath | None = None,
+) -> Scores:
+    """Score one system or several, with intervals, and a paired test of each against the first.
+
+    With `data`, `stories` is a file, a list of files or a list of `Story`. Without it, `stories` is a list of
+    strings, and `references[i]` is a string or a list of them for `stories[i]`. Either way, a mapping from
+    names to systems gives several. `models` maps a metric to the model that replaces its paper's.
+    """
+    from taleframe import corpus
+    from taleframe.metrics import metric_names, request
+    from taleframe.metrics.base import Options
+    from taleframe.metrics.protocols import PROTOCOLS, Protocol
+    from taleframe.metrics.scoring import Scorer
+    from taleframe.metrics.systems import Builder
+
+    if data is not None and references is not None:
+        raise TaleframeError("Both `references` and `data` give the references. Leave one out.")
+    if not 0 < resamples <= MAX_RESAMPLES or not timeout > 0:
+        raise TaleframeError(f"The resamples must be 1 to {MAX_RESAMPLES:,}, and the timeout over 0.")
+    source, names = _optional_path(data), metric_names(metrics)
+    protocol = one_of(
+        "protocol", protocol or ("album" if source and source.is_dir() else "sequence"), PROTOCOLS
+    )
+    idf = one_of("idf source", idf, ("split", "evaluated"))
+    options = Options(
+        protocol=protocol,
+        models=request.models_for(models or {}, names),
+        timeout=timeout,
+        spice=_optional_path(spice),
+        device=device,
+        precision=precision,
+        features=_optional_path(features),
+    )
+    scorer, builder = Scorer(names, options), Builder(punctuation, idf)
+    if source:
+        split, human = corpus.read_split(source, split, with_captions=False)
+        items = Protocol(protocol, human)
+        systems = builder.from_data(request.told_by(stories, items.ids), items, subset, baselines)
+    else:
+        systems = builder.from_strings(*request.strings_by(stories, references), baselines)
+    tokens = "vist" if punctuation else "vist-no-punctuation"
+    settings = {"protocol": protocol, "split": split or "none", "tok": tokens, "idf": idf}
+    return scorer.score(systems, settings, resamples, seed, baselines=baselines)
 
 
 def _untold(
@@ -193,7 +271,9 @@ def _untold(
     title = one_line(title or "")
     if len(title) > MAX_TITLE_CHARACTERS:
         raise TaleframeError(f"The title is over the limit of {MAX_TITLE_CHARACTERS} characters. Shorten it.")
-    paths = [_path(source) for source in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
+    paths = [
+        user_path(source) for source in ([sources] if isinstance(sources, str | os.PathLike) else sources)
+    ]
     photos = gather(paths, count, order)
     name = paths[0].resolve().name if paths[0].is_dir() else paths[0].stem
     return Story(id=name or "story", photos=tuple(photos), title=title)
@@ -202,7 +282,7 @@ def _untold(
 def _folder(model: StrPath) -> "ModelFolder":
     from taleframe.storytellers.folder import ModelFolder
 
-    return ModelFolder.find(model if isinstance(model, str) else _path(model))
+    return ModelFolder.find(model if isinstance(model, str) else user_path(model))
 
 
 def _teller(folder: "ModelFolder", device: str, precision: str, base: StrPath | None) -> "Teller":
@@ -212,11 +292,5 @@ def _teller(folder: "ModelFolder", device: str, precision: str, base: StrPath | 
     return Teller(folder, Runtime.choose(device, precision), _optional_path(base))
 
 
-def _path(path: StrPath) -> Path:
-    if not os.fspath(path):  # an unset shell variable would otherwise mean the working directory
-        raise TaleframeError("A path is empty. Name a file or a folder.")
-    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises on "~unknown")
-
-
 def _optional_path(path: StrPath | None) -> Path | None:
-    return None if path is None else _path(path)
+    return None if path is None else user_path(path)

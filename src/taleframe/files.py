@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,12 @@ StrPath = str | os.PathLike[str]
 # Several times VIST's train stories, the largest text file that anyone is known to have.
 MAX_TEXT_BYTES = 2**30
 _DRAFT = ".taleframe-tmp"
+
+
+def user_path(path: StrPath) -> Path:
+    if not os.fspath(path):  # an unset shell variable would otherwise mean the working directory
+        raise TaleframeError("A path is empty. Name a file or a folder.")
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises on "~unknown")
 
 
 def read_text(path: Path) -> str:
@@ -52,6 +58,11 @@ def prepare_output(path: Path) -> None:
         raise cannot_write(path, error) from None
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise cannot_write(path, PermissionError("Permission denied"))
+
+
+def refuse_overwriting(path: Path, inputs: Iterable[Path]) -> None:
+    if any(path.resolve() == each.expanduser().resolve() for each in inputs):
+        raise TaleframeError(f"{path} is already in use by this command. Write to a new file.")
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

@@ -9,13 +9,16 @@ import unicodedata
 
 _TITLES = "mr|mrs|ms|dr|st|mt|jr|sr|vs"
 _TOKEN = re.compile(
-    rf"""\[(?:male|female|location|organization)\]
-    | \b(?:{_TITLES})\.(?=\s+\w) | \b(?:[a-z]\.){{2,}}(?=\s+\S)  # an abbreviation keeps its stop
+    rf"""\[(?:male|female|location|organization)\] | <unk>
+    | \b(?:{_TITLES})\.(?=\s+\S) | \b(?:[a-z]\.){{2,}}(?=\s+\S)  # an abbreviation keeps its stop
     | \w+?(?=n't\b) | n't\b | '(?:s|re|m|ve|ll|d)\b
     | \d+(?:[.,:]\d+)+\w*
     | \w+(?:(?:[-/]|'(?!(?:s|re|m|ve|ll|d)\b))\w+)*
     | \.{{2,}} | -- | `` | '' | \S""",
     re.VERBOSE,
+)
+_UNTOKENISED = re.compile(
+    r"""[A-Z"“”‘’…]|[\w\]][,!?;](?: |$)|[\w\]]\.$|\w{4}\. |\w(?:n't|'s|'re|'m|'ve|'ll|'d)\b"""
 )
 _PLAIN_PUNCTUATION = str.maketrans({"’": "'", "‘": "'", "“": '"', "”": '"', "…": "..."})
 _STAND_INS = {
@@ -43,6 +46,16 @@ def scoring_form(text: str) -> str:
     text = one_line(text.lower()).translate(_PLAIN_PUNCTUATION)
     text = re.sub(r'(^|[ (])"(?=\S)', r"\1 `` ", text).replace('"', " '' ")
     return " ".join(_TOKEN.findall(text))
+
+
+def is_tokenised(story: str) -> bool:
+    """Whether a story is in the scoring form already, so that even its odd tokens (`w/`) can stay."""
+    return bool(re.search(r" [.!?]", story)) and not _UNTOKENISED.search(story)
+
+
+def sentences_of(text: str) -> list[str]:
+    """The sentences of a text in the scoring form. A run of marks, or a closing quote, stays with its own."""
+    return re.split(r"(?:(?<= [.!?])|(?<= [.!?] '')) (?![.!?]+(?: |$)|'')", text) if text else []
 
 
 def reading_form(text: str, *, keep_placeholders: bool = False) -> str:

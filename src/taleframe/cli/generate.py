@@ -5,17 +5,16 @@ from typer import Option
 
 from taleframe import api
 from taleframe.cli import options
-from taleframe.errors import one_of
 
 
 def generate(
     data: options.Data,
     output: Annotated[str, Option("-o", "--output", metavar="FILE", help="The stories file to write.")],
     model: options.Model = "vlm",
-    split: Annotated[
-        str | None, Option(metavar="NAME", help="[default: test for VIST, else every row]")
-    ] = None,
-    format: Annotated[str, Option(metavar="jsonl", help="A stories file.")] = "jsonl",
+    split: options.Split = None,
+    format: Annotated[
+        str, Option(metavar="jsonl|challenge", help="A stories file, or the 2018 VIST challenge's.")
+    ] = "jsonl",
     voice: options.Voice = None,
     decoder: options.Decoder = None,
     decoding: options.Decoding = None,
@@ -29,12 +28,12 @@ def generate(
     features: options.Features = None,
 ) -> None:
     """Tell every story of a data set. After a stop, the same command carries on."""
-    one_of("format", format, ("jsonl",))
     stories = api.generate(
         model,
         data=data,
         out=output,
         split=split,
+        format=format,
         voice=voice,
         decoder=decoder,
         decoding=options.assignments(decoding),

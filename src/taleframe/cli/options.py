@@ -2,6 +2,7 @@
 
 import sys
 import tomllib
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -10,6 +11,8 @@ from taleframe.errors import TaleframeError
 
 Model = Annotated[str, Option("--model", metavar="MODEL", help="vlm, a run folder or a Hub id.")]
 Data = Annotated[str, Option("--data", metavar="DATA", help="A VIST folder or a stories file.")]
+Split = Annotated[str | None, Option(metavar="NAME", help="[default: test for VIST, else every row]")]
+Output = Annotated[Path | None, Option("-o", "--output", metavar="FILE", help="Write to this file.")]
 Voice = Annotated[str | None, Option(metavar="we|i|they", help="Who tells the story. [default: we]")]
 Decoder = Annotated[
     str | None,

@@ -1,5 +1,4 @@
 import logging
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -22,9 +21,7 @@ def tell(
     format: Annotated[
         str | None, Option(metavar="text|json|md|html", help="[default: by the suffix of -o, else text]")
     ] = None,
-    output: Annotated[
-        Path | None, Option("-o", "--output", metavar="FILE", help="Write to this file.")
-    ] = None,
+    output: options.Output = None,
     model: options.Model = "vlm",
     decoder: options.Decoder = None,
     decoding: options.Decoding = None,
@@ -34,7 +31,7 @@ def tell(
     base: options.Base = None,
 ) -> None:
     """Tell a story about some photos."""
-    from taleframe.render import format_for
+    from taleframe.render.stories import format_for
 
     format = format_for(format, output)  # a mistake here should not cost the story
     if output:

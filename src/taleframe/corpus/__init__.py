@@ -5,14 +5,27 @@ from pathlib import Path
 from taleframe.corpus import stories_file, vist
 from taleframe.corpus.corpus import Corpus, split_name
 from taleframe.errors import TaleframeError
+from taleframe.story import Story
 
-__all__ = ["Corpus", "read", "split_name"]
+__all__ = ["Corpus", "read", "read_split"]
 
 
-def read(data: Path, splits: tuple[str, ...] | None = None) -> Corpus:
+def read(data: Path, splits: tuple[str, ...] | None = None, with_captions: bool = True) -> Corpus:
     """Read a data set. Of a VIST folder only `splits` are read, since its files are large."""
     if data.is_dir():
-        return vist.read(data, splits)
+        return vist.read(data, splits, with_captions)
     if not data.exists():
         raise TaleframeError(f"There is no data set at {data}. Name a VIST folder or a stories file.")
     return stories_file.read(data)
+
+
+def read_split(data: Path, split: str | None, with_captions: bool = True) -> tuple[str, list[Story]]:
+    """A split's name and its stories. The default is VIST's test split, or every row of a stories file."""
+    name = split_name(split) if split else "test" if data.is_dir() else None
+    found = read(data, (name,) if name else None, with_captions)
+    found.require_sound()
+    if not (stories := found.split(name) if name else found.stories):
+        raise TaleframeError(
+            f"{data} has no story in the split {name!r}. `taleframe check` lists its splits."
+        )
+    return name or "all", stories

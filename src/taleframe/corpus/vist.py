@@ -5,6 +5,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ _KEPT = {
 Record = dict[str, Any]
 
 
-def read(folder: Path, splits: tuple[str, ...] | None = None) -> Corpus:
+def read(folder: Path, splits: tuple[str, ...] | None = None, with_captions: bool = True) -> Corpus:
     annotations, photos = _index(folder)
     present = [split for split in SPLITS if f"{split}.{_STORIES}.json" in annotations]
     if not present:
@@ -42,7 +43,8 @@ def read(folder: Path, splits: tuple[str, ...] | None = None) -> Corpus:
     corpus = Corpus(folder, [])
     for split in present:
         if splits is None or split in splits:
-            captions = _captions(annotations.get(f"{split}.{_CAPTIONS}.json"), corpus.faults)
+            described = annotations.get(f"{split}.{_CAPTIONS}.json") if with_captions else None
+            captions = _captions(described, corpus.faults)
             _add_stories(corpus, split, annotations[f"{split}.{_STORIES}.json"], captions, photos)
     return corpus
 
@@ -106,6 +108,12 @@ def _add_stories(
     albums = {
         str(album.get("id")): album for album in document.get("albums") or [] if isinstance(album, dict)
     }
+
+    @cache  # several stories share each photo
+    def photo(name: str) -> Path:
+        # An absent photo keeps its id as the stem of a path that does not exist.
+        return Path(photos.get(name) or f"{corpus.path}/images/{split}/{name}.jpg")
+
     for story_id in natsorted(grouped):
         rows = sorted(grouped.pop(story_id), key=lambda row: str(row[_ORDER]))
         order = [str(row[_ORDER]) for row in rows]
@@ -121,8 +129,7 @@ def _add_stories(
                 split=split,
                 title=_plain(albums.get(album_id, {}).get("title")),
                 description=_plain(albums.get(album_id, {}).get("description")),
-                # An absent photo keeps its id as the stem of a path that does not exist.
-                photos=tuple(Path(photos.get(i) or corpus.path / "images" / split / f"{i}.jpg") for i in ids),
+                photos=tuple(map(photo, ids)),
                 sentences=tuple(map(_sentence, rows)),
                 anonymised=tuple(one_line(str(row["text"])) for row in rows),
                 captions=tuple(captions.get(i, ()) for i in ids) if any(i in captions for i in ids) else (),

@@ -15,18 +15,34 @@ from taleframe.progress import log
 
 # Weights come as safetensors only, so nothing is unpickled and no remote code is fetched.
 _PATTERNS = ["config.json", "preprocessor_config.json", "tokenizer.json", "model*.safetensors*"]
+# Except for the papers' metric models that were published in torch's format alone. They come only from their
+# own Hub repositories, and torch reads them with its tensors-only loader.
+_IN_TORCH_FORMAT = ("openai/clip-vit-base-patch32", "openai/clip-vit-base-patch16", "lucadiliello/BLEURT-20")
+_TORCH_WEIGHTS = "pytorch_model.bin"
 
 
-def fetch(name: str, *, needs: tuple[str, ...], remedy: str, megabytes: int | None = None) -> Path:
-    """The folder of model `name`, with the files `needs` and its weights. A whole copy needs no network."""
-    folder = Path(name).expanduser()
+def fetch(
+    name: str,
+    *,
+    needs: tuple[str, ...],
+    also: tuple[str, ...] = (),
+    remedy: str,
+    megabytes: int | None = None,
+) -> Path:
+    """The folder of model `name`, with its weights, the files `needs`, and those of `also` that it has.
+
+    A whole copy needs no network.
+    """
+    folder, patterns = Path(name).expanduser(), [*_PATTERNS, *also]
+    if name in _IN_TORCH_FORMAT and not folder.is_dir():
+        patterns.append(_TORCH_WEIGHTS)
     if not folder.is_dir():
         with suppress(OSError, HFValidationError):
-            cached = Path(snapshot_download(name, allow_patterns=_PATTERNS, local_files_only=True))
-            if not _missing(cached, needs):
+            cached = Path(snapshot_download(name, allow_patterns=patterns, local_files_only=True))
+            if not _missing(cached, needs, patterns):
                 return cached
-        folder = _download(name, remedy, megabytes)
-    if missing := _missing(folder, needs):
+        folder = _download(name, patterns, remedy, megabytes)
+    if missing := _missing(folder, needs, patterns):
         raise TaleframeError(f"The model {name} has no {', '.join(missing)}. {remedy}")
     return folder
 
@@ -41,22 +57,24 @@ def fingerprint(*modules: torch.nn.Module) -> str:
     return hashlib.sha256(b"".join(sorted(sample.numpy().tobytes() for sample in samples))).hexdigest()[:16]
 
 
-def _missing(folder: Path, needs: tuple[str, ...]) -> list[str]:
+def _missing(folder: Path, needs: tuple[str, ...], patterns: list[str]) -> list[str]:
     index = folder / "model.safetensors.index.json"
     weights = (
         set(read_json(index).get("weight_map", {}).values()) if index.exists() else {"model.safetensors"}
     )
+    if _TORCH_WEIGHTS in patterns and (folder / _TORCH_WEIGHTS).is_file():
+        weights = set()
     return [name for name in (*needs, *sorted(weights)) if not (folder / name).is_file()]
 
 
-def _download(name: str, remedy: str, megabytes: int | None) -> Path:
+def _download(name: str, patterns: list[str], remedy: str, megabytes: int | None) -> Path:
     try:
         HfApi().model_info(name, timeout=20)
         with disable_progress_bars():
-            files = snapshot_download(name, allow_patterns=_PATTERNS, dry_run=True)
+            files = snapshot_download(name, allow_patterns=patterns, dry_run=True)
         megabytes = round(sum(file.file_size or 0 for file in files) / 1e6)
         log.warning("Downloading %s (%s MB). This happens once.", name, f"{megabytes:,}")
-        return Path(snapshot_download(name, allow_patterns=_PATTERNS))
+        return Path(snapshot_download(name, allow_patterns=patterns))
     except (HFValidationError, RepositoryNotFoundError):
         raise TaleframeError(f"{name} is neither a folder nor a model on the Hub. {remedy}") from None
     except Exception as error:  # the client raises its HTTP library's errors as well as its own

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from taleframe import corpus
+from taleframe.corpus.outputs import challenge_file
 from taleframe.corpus.stories_file import line_of
 from taleframe.decoding.settings import Decoding
 from taleframe.encoders.store import FeatureStore
@@ -20,15 +21,8 @@ from taleframe.version import __version__
 
 def stories_to_tell(data: Path, split: str | None, captions: bool, limit: int | None) -> list[Story]:
     """Every row of a stories file. VIST has several stories for a sequence, so there only the first."""
-    is_vist = data.is_dir()
-    name = corpus.split_name(split) if split else "test" if is_vist else None
-    found = corpus.read(data, (name,) if name else None)
-    found.require_sound()
-    if not (stories := found.split(name) if name else found.stories):
-        raise TaleframeError(
-            f"{data} has no story in the split {name!r}. `taleframe check` lists its splits."
-        )
-    if is_vist:
+    _, stories = corpus.read_split(data, split)
+    if data.is_dir():
         first: dict[tuple[Path, ...], Story] = {}
         stories = [story for story in stories if first.setdefault(story.photos, story) is story]
     needed, complete = ("a caption", has_captions) if captions else ("a file", has_photos)
@@ -52,6 +46,7 @@ def generate(
     out: Path,
     decoding: Decoding,
     *,
+    format: str,
     model: str,
     seed: int,
     captions: bool,
@@ -100,7 +95,10 @@ def generate(
             )
             for key, job in zip(keys, jobs, strict=True)
         ]
-        write_atomically(out, "".join(line_of(story, out.parent) for story in told))
+        if format == "challenge":
+            write_atomically(out, challenge_file(told, f"Taleframe {made_with['model']}", made_with))
+        else:
+            write_atomically(out, "".join(line_of(story, out.parent) for story in told))
         journal.unlink()
     return told
 

@@ -1,11 +1,7 @@
 """Frozen SmolVLM, taken apart into a photo encoder and a language model."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,12 +9,12 @@ from PIL import Image
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 from transformers import AutoModelForImageTextToText
-from transformers.utils import logging as transformers_logging
 
 from taleframe.decoding.causal import CausalModel
 from taleframe.encoders.hub import fetch, fingerprint
+from taleframe.encoders.pretrained import load_frozen, loading
 from taleframe.encoders.runtime import Runtime
-from taleframe.errors import TaleframeError, first_line
+from taleframe.errors import TaleframeError
 from taleframe.files import digest, read_json
 from taleframe.storytellers.vlm.settings import BaseIdentity, Preprocessing
 
@@ -75,22 +71,9 @@ class Backbone:
         folder = fetch(name, needs=_FILES, remedy=remedy, megabytes=megabytes)
         if (kind := read_json(folder / "config.json").get("model_type")) not in _ARCHITECTURES:
             raise TaleframeError(f"{name} is a {kind} model, not a SmolVLM. {remedy}")
-        try:
-            with _quiet():
-                loaded: Any = AutoModelForImageTextToText.from_pretrained(
-                    folder, dtype=runtime.dtype, use_safetensors=True, output_loading_info=True
-                )
+        model = load_frozen(AutoModelForImageTextToText, name, folder, runtime)
+        with loading(name, folder):
             tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        except Exception as error:  # both libraries raise plain exceptions for a damaged file
-            raise TaleframeError(
-                f"Cannot load {name} from {folder}: {first_line(error)}. Replace it."
-            ) from error
-        model, report = loaded
-        if report["missing_keys"]:  # transformers would fill them at random
-            raise TaleframeError(
-                f"{name} in {folder} lacks the weight {min(report['missing_keys'])}. Replace it."
-            )
-        model.to(runtime.device).requires_grad_(False).eval()
         parts = model.model
         preprocessing = preprocessing or _preprocessing(folder)
         size = sum(file.stat().st_size for file in folder.glob("model*.safetensors"))
@@ -107,17 +90,3 @@ def _preprocessing(folder: Path) -> Preprocessing:
     side = given.get("max_image_size", {}).get("longest_edge")
     values = {"side": side, "mean": given.get("image_mean"), "std": given.get("image_std")}
     return Preprocessing.parse(values, str(folder / "preprocessor_config.json"))
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """Without the library's loading bar and its remarks on SmolVLM's config."""
-    verbosity, had_bar = transformers_logging.get_verbosity(), transformers_logging.is_progress_bar_enabled()
-    transformers_logging.set_verbosity(logging.ERROR)
-    transformers_logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        transformers_logging.set_verbosity(verbosity)
-        if had_bar:
-            transformers_logging.enable_progress_bar()

@@ -1,0 +1,86 @@
+import logging
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from taleframe import api
+from taleframe.cli import options
+from taleframe.errors import TaleframeError
+from taleframe.files import prepare_output, refuse_overwriting, write_atomically
+
+
+def score(
+    stories: Annotated[list[str], Argument(metavar="STORIES...", help="A file for each system.")],
+    data: options.Data,
+    split: options.Split = None,
+    protocol: Annotated[
+        str | None, Option(metavar="album|sequence", help="[default: album for VIST, else sequence]")
+    ] = None,
+    metrics: Annotated[
+        list[str] | None,
+        Option(
+            metavar="A,B", help="Such as default,meteor or all. [default: those that need no model or Java]"
+        ),
+    ] = None,
+    subset: Annotated[bool, Option("--subset", help="Score the items that all the systems have.")] = False,
+    baselines: Annotated[bool, Option("--baselines", help="Add a constant story and a human one.")] = False,
+    idf: Annotated[
+        str, Option(metavar="split|evaluated", help="The items that CIDEr's idf counts.")
+    ] = "split",
+    punctuation: Annotated[bool, Option(help="Whether punctuation marks count as tokens.")] = True,
+    models: Annotated[
+        list[str] | None, Option("--model", metavar="METRIC=NAME", help="A Hub id or a folder for a metric.")
+    ] = None,
+    format: Annotated[
+        str | None,
+        Option(metavar="NAME", help="table, json, csv, md, latex or html. [default: by the suffix of -o]"),
+    ] = None,
+    output: options.Output = None,
+    per_item: Annotated[
+        Path | None, Option(metavar="FILE", help="Write each item's scores, as .csv or .jsonl.")
+    ] = None,
+    resamples: Annotated[int, Option(metavar="N", help="For intervals and paired tests.")] = 1000,
+    seed: Annotated[int, Option(metavar="N", help="For the resamples.")] = 0,
+    timeout: Annotated[float, Option(metavar="SECONDS", help="How long Java may stay silent.")] = 60,
+    spice: Annotated[str | None, Option(metavar="FOLDER", help="The folder of spice-1.0.jar.")] = None,
+    device: options.Device = "auto",
+    precision: options.Precision = "float32",
+    features: options.Features = None,
+) -> None:
+    """Score stories, with intervals and a paired test of each system against the first."""
+    from taleframe.render import scores
+
+    format, taken = scores.format_for(format, output), [*map(Path, stories), Path(data)]
+    for file in filter(None, (output, per_item)):  # a mistake here should not cost the work
+        refuse_overwriting(file, taken)
+        prepare_output(file)
+        taken.append(file)
+    if wrong := [pair for pair in models or [] if not all(pair.partition("="))]:
+        raise TaleframeError(f"Cannot read --model {wrong[0]}. Write it as --model METRIC=NAME.")
+    result = api.score(
+        stories,
+        data=data,
+        split=split,
+        protocol=protocol,
+        metrics=metrics,
+        subset=subset,
+        baselines=baselines,
+        idf=idf,
+        punctuation=punctuation,
+        models=dict(pair.partition("=")[::2] for pair in models or []),
+        resamples=resamples,
+        seed=seed,
+        timeout=timeout,
+        spice=spice,
+        device=device,
+        precision=precision,
+        features=features,
+    )
+    written = api.export(result, output, format=format)
+    if output:
+        logging.getLogger("taleframe").info("Wrote %s.", output)
+    else:
+        options.show(written)
+    if per_item:
+        write_atomically(per_item, scores.per_item(result, per_item))

@@ -1,0 +1,134 @@
+"""A system's stories, in the shapes that VIST papers release: recognised by content, whatever the suffix."""
+
+import json
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from taleframe.corpus import stories_file
+from taleframe.errors import TaleframeError, first_line
+from taleframe.files import read_text
+from taleframe.story import Story
+from taleframe.text import scoring_form, sentences_of
+
+SHAPES = "a stories file, the 2018 challenge's JSON, JSON from ids to stories, or rows of an id and a story"
+
+_ROW = re.compile(r'[ \ufeff]*"?(?P<key>[^\t,;"]*?)"? *(?P<separator>[\t,;])(?P<rest>.*)')
+_QUOTED = re.compile(r'\s*"((?:[^"]|"")*)"\s*')
+
+
+@dataclass(frozen=True)
+class Told:
+    """One story of a system. It has photos, or else a key that is an album's id or a story's."""
+
+    key: str
+    passages: tuple[str, ...]  # a single one for a story that is not split
+    photos: tuple[Path, ...] = ()
+
+    @classmethod
+    def of(cls, story: Story) -> "Told":
+        return cls(story.id, story.sentences or (story.text,), story.photos)
+
+
+class _Object(dict[str, Any]):
+    """A JSON object that remembers repeated keys."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__((key.strip().lower(), value) for key, value in pairs)
+        self.pairs = pairs
+
+
+def read(path: Path, known: Collection[str]) -> list[Told]:
+    """`known` holds the data set's ids, which tell a table's rows from its title and its header."""
+    if path.is_dir():
+        raise TaleframeError(f"{path} is a folder. Name {SHAPES}.")
+    text = read_text(path).strip()
+    if not text.startswith(("{", "[")):
+        return _table(text, known, path)
+    try:
+        document, end = json.JSONDecoder(object_pairs_hook=_Object).raw_decode(text)
+    except (ValueError, RecursionError) as error:
+        raise TaleframeError(f"{path} is not valid JSON ({first_line(error)}). Mend or replace it.") from None
+    if isinstance(document, list):
+        raise TaleframeError(f"{path} is a JSON list, which has no ids. Give {SHAPES}.")
+    if end < len(text) or {"id", "photos"} <= document.keys():
+        found = stories_file.read(path)
+        found.require_sound()
+        if not any(map(str, found.stories)) and not any("sentences" in row.lower() for row in text.split()):
+            raise TaleframeError(f"No row of {path} has sentences or text. Run `taleframe generate` first.")
+        return [Told.of(story) for story in found.stories]
+    if "output_stories" in document:
+        return _challenge(document["output_stories"], path)
+    return keyed(document.pairs, str(path))
+
+
+def keyed(pairs: Sequence[tuple[object, Any]], where: str) -> list[Told]:
+    """Ids with a story each, or with a list of strings: of passages, or of whole stories as in AREL's."""
+    listed = [(str(key).strip(), [value] if isinstance(value, str) else value) for key, value in pairs]
+    for key, texts in listed:
+        if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
+            raise TaleframeError(f"{where}: the story of {key!r:.60} is not text. Give {SHAPES}.")
+    short = [len(sentences_of(scoring_form(text))) < 3 for _, texts in listed if texts[1:] for text in texts]
+    if 2 * sum(short) >= len(short):
+        return [Told(key, tuple(texts)) for key, texts in listed]
+    return [Told(key, (text,)) for key, texts in listed for text in texts or [""]]
+
+
+def challenge_file(stories: Sequence[Story], team: str, about: Mapping[str, object]) -> str:
+    """The submission format of the 2018 VIST challenge, which takes one story for a sequence."""
+    entries: dict[tuple[Path, ...], object] = {}
+    for story in stories:
+        entry = {
+            "album_id": story.album_id or story.id,
+            "photo_sequence": [photo.stem for photo in story.photos],
+            "story_text_normalized": " ".join(map(scoring_form, story.sentences)),
+        }
+        entries.setdefault(story.photos, entry)
+    document = {
+        "team_name": team,
+        "evaluation_info": {"additional_description": json.dumps(about)},
+        "output_stories": list(entries.values()),
+    }
+    return json.dumps(document, indent=1) + "\n"
+
+
+def _challenge(entries: Any, path: Path) -> list[Told]:
+    told = []
+    for number, entry in enumerate(entries if isinstance(entries, list) else [None], start=1):
+        fields = entry if isinstance(entry, dict) else {}
+        photos, text = fields.get("photo_sequence"), fields.get("story_text_normalized")
+        if not (photos and isinstance(photos, list) and isinstance(text, str)):
+            raise TaleframeError(
+                f"{path}, entry {number} of output_stories: it needs a list as photo_sequence and text as "
+                "story_text_normalized. Mend or remove it."
+            )
+        told.append(Told("", (text,), tuple(Path(f"{str(photo).strip()}.jpg") for photo in photos)))
+    return told
+
+
+def _table(text: str, known: Collection[str], path: Path) -> list[Told]:
+    """Not the csv module: released tables quote nothing, so it would take a story's quote for its own."""
+    lines = [(line, _ROW.fullmatch(line)) for line in text.split("\n") if line.strip(" \t,;")]
+    first = next((at for at, (_, row) in enumerate(lines) if row and row["key"] in known), None)
+    if first is None:
+        raise TaleframeError(
+            f"No line of {path} begins with an album's or a story's id from the data set. "
+            f"Check --data and --split, and give {SHAPES}."
+        )
+    separator = lines[first][1]["separator"]  # type: ignore[index]
+    rows: list[tuple[str, list[str]]] = []
+    for line, row in lines:
+        key = row["key"] if row and row["separator"] == separator else line.strip()
+        if key in known or (row and re.fullmatch(r"\S*\d\S*", key)):
+            rows.append((key, [row["rest"] if row else ""]))
+        elif rows:
+            rows[-1][1].append(line)  # a line break inside a story
+        elif (names := line.rstrip(" \t,;").split(separator))[2:] and all(" " not in name for name in names):
+            raise TaleframeError(f"{path} has {len(names)} columns. Keep two: the id and the story.")
+    return [Told(key, (_unquoted(" ".join(parts).rstrip(separator)),)) for key, parts in rows]
+
+
+def _unquoted(field: str) -> str:
+    return quoted[1].replace('""', '"') if (quoted := _QUOTED.fullmatch(field)) else field

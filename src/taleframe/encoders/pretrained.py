@@ -1,0 +1,115 @@
+"""Loading a frozen transformers model strictly and quietly, and cutting text to fit it."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+from transformers import AutoTokenizer
+from transformers.utils import logging as transformers_logging
+
+from taleframe.encoders.hub import fetch
+from taleframe.encoders.runtime import Runtime
+from taleframe.errors import TaleframeError, first_line
+
+TOKENIZER_FILES = (
+    *("tokenizer_config.json", "special_tokens_map.json"),
+    *("vocab.json", "merges.txt", "vocab.txt", "spiece.model", "spm.model"),
+)
+_BATCH_POSITIONS = 1024  # GPT-2's logits for them take 200 MB
+
+
+@contextmanager
+def loading(name: str, folder: Path) -> Iterator[None]:
+    """Without the library's bar and remarks, and with one line for a damaged file."""
+    verbosity, had_bar = transformers_logging.get_verbosity(), transformers_logging.is_progress_bar_enabled()
+    transformers_logging.set_verbosity(logging.ERROR)
+    transformers_logging.disable_progress_bar()
+    try:
+        yield
+    except TaleframeError:
+        raise
+    except Exception as error:  # the libraries raise plain exceptions
+        raise TaleframeError(
+            f"Cannot load {name} from {folder}: {first_line(error):.150}. Replace it."
+        ) from error
+    finally:
+        transformers_logging.set_verbosity(verbosity)
+        if had_bar:
+            transformers_logging.enable_progress_bar()
+
+
+def load_frozen(kind: Any, name: str, folder: Path, runtime: Runtime) -> Any:
+    """The model in a folder that `fetch` gave, as the transformers class `kind`."""
+    with loading(name, folder):
+        model, report = kind.from_pretrained(
+            folder, dtype=runtime.dtype, trust_remote_code=False, output_loading_info=True
+        )
+    # transformers would fill them at random. BERT's pooler is absent from models that never use it.
+    if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:
+        raise TaleframeError(f"{name} in {folder} lacks the weight {min(missing)}. Replace it.")
+    return model.to(runtime.device).requires_grad_(False).eval()
+
+
+@dataclass(frozen=True)
+class TextModel:
+    model: Any
+    tokenizer: Any
+    folder: Path
+
+    @classmethod
+    def load(cls, kind: Any, name: str, runtime: Runtime, remedy: str, **tokenizer_options: Any) -> Self:
+        folder = fetch(name, needs=("config.json",), also=TOKENIZER_FILES, remedy=remedy)
+        model = load_frozen(kind, name, folder, runtime)
+        with loading(name, folder):
+            tokenizer = AutoTokenizer.from_pretrained(
+                folder,
+                trust_remote_code=False,
+                split_special_tokens=True,  # so "</s>" in a story stays text
+                **tokenizer_options,
+            )
+        if len(tokenizer) <= len(tokenizer.all_special_ids):  # what the library makes from no files
+            raise TaleframeError(f"The model {name} has no tokenizer files. {remedy}")
+        return cls(model, tokenizer, folder)
+
+    @property
+    def limit(self) -> int:
+        config = self.model.config.get_text_config()
+        # RoBERTa's positions begin after its padding index.
+        positions = config.max_position_embeddings - 2 * ("roberta" in config.model_type)
+        return int(min(positions, self.tokenizer.model_max_length))
+
+    def tokenise(
+        self, texts: Sequence[str], limit: int | None = None, **options: Any
+    ) -> tuple[Any, list[bool]]:
+        """Each text's ids, and whether it was cut. The tokenizer cuts it, and keeps its end token."""
+        limit = limit or self.limit
+        ids, longer = (
+            self.tokenizer(list(texts), truncation=True, max_length=most, **options)["input_ids"]
+            for most in (limit, limit + 1)
+        )
+        return ids, [len(each) > limit for each in longer]
+
+
+def batches(lengths: Sequence[int]) -> Iterator[list[int]]:
+    """Indices, with texts of like length together."""
+    batch: list[int] = []
+    for at in sorted(range(len(lengths)), key=lengths.__getitem__):
+        if batch and (len(batch) + 1) * lengths[at] > _BATCH_POSITIONS:
+            yield batch
+            batch = []
+        batch.append(at)
+    if batch:
+        yield batch
+
+
+def padded(rows: Sequence[Sequence[int]], pad: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """Ids padded on the right, and their mask. Both are (rows, longest)."""
+    lengths = torch.tensor([len(row) for row in rows], device=device)
+    longest = int(lengths.max())
+    ids = torch.tensor([[*row, *[pad] * (longest - len(row))] for row in rows], device=device)
+    return ids, torch.arange(longest, device=device) < lengths[:, None]

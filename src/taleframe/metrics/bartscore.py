@@ -1,0 +1,37 @@
+"""BARTScore (Yuan et al., 2021): a story's mean token log-probability, given its best reference."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import torch
+from torch.nn.functional import cross_entropy
+from transformers import AutoModelForSeq2SeqLM
+
+from taleframe.encoders.pretrained import TextModel, batches, padded
+from taleframe.metrics.base import Evaluation, Measured
+from taleframe.metrics.models import Choice, Pair, by_pairs
+
+_IGNORED = -100
+
+
+def measure(evaluation: Evaluation, names: Sequence[str]) -> Measured:
+    choice = Choice.of("bartscore", evaluation.options)
+    score = partial(_scores, choice.load(AutoModelForSeq2SeqLM))
+    return by_pairs(evaluation, "bartscore", score, max, scale=1, signature=choice.signature())
+
+
+@torch.inference_mode()
+def _scores(loaded: TextModel, pairs: Sequence[Pair]) -> Iterator[tuple[float, bool]]:
+    (sources, source_cut), (targets, target_cut) = map(loaded.tokenise, zip(*pairs, strict=True))
+    model, values = loaded.model, {}
+    for batch in batches([max(len(a), len(b)) for a, b in zip(sources, targets, strict=True)]):
+        tokens, mask = padded([sources[at] for at in batch], loaded.tokenizer.pad_token_id, model.device)
+        labels, _ = padded([targets[at] for at in batch], _IGNORED, model.device)
+        inputs = model.prepare_decoder_input_ids_from_labels(labels)
+        logits = model(
+            input_ids=tokens, attention_mask=mask, decoder_input_ids=inputs, use_cache=False
+        ).logits
+        for at, scores, row in zip(batch, logits, labels, strict=True):
+            values[at] = -float(cross_entropy(scores.float(), row, ignore_index=_IGNORED))
+    for at in range(len(pairs)):
+        yield values[at], source_cut[at] or target_cut[at]

@@ -1,0 +1,101 @@
+"""What a metric is given, and what it gives back: statistics for each item, and a way to pool them."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from taleframe.metrics.ngrams import NGrams
+from taleframe.text import reading_form, sentences_of
+
+Array = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Text:
+    """A story in the scoring form."""
+
+    passages: tuple[str, ...]  # a single one for a story that is not split
+    tokens: str  # joined by spaces, and without punctuation if the protocol drops it
+
+    @property
+    def sentences(self) -> list[str]:
+        return sentences_of(" ".join(self.passages))
+
+    @property
+    def reading(self) -> str:
+        """What models and people read. It comes from the scoring form, so no system gains by its capitals."""
+        return reading_form(" ".join(self.passages))
+
+
+@dataclass(frozen=True)
+class Item:
+    id: str
+    story: Text
+    references: tuple[Text, ...]
+    photos: tuple[Path, ...] = ()  # unknown for a file that is keyed by album
+    human_passages: tuple[tuple[str, ...], ...] = ()  # what the references say of each photo
+
+
+@dataclass(frozen=True)
+class System:
+    name: str
+    items: list[Item]
+    documents: list[tuple[Text, ...]]  # the references of each item that CIDEr's idf counts
+
+
+@dataclass(frozen=True)
+class Options:
+    protocol: str = "sequence"
+    models: Mapping[str, str] = field(default_factory=dict)  # by metric
+    timeout: float = 60
+    spice: Path | None = None
+    device: str = "auto"
+    precision: str = "float32"
+    features: Path | None = None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    systems: list[System]
+    options: Options
+
+    @cached_property
+    def ngrams(self) -> NGrams:
+        stories = (item.story for system in self.systems for item in system.items)
+        references = (text for system in self.systems for texts in system.documents for text in texts)
+        return NGrams(text.tokens for texts in (stories, references) for text in texts)
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """A score is `pool` of the sum of the rows, so resampling needs no rescoring."""
+
+    rows: Array  # (items, k), with NaN in the row of an item for which the metric is undefined
+    pool: Callable[[Array], Array]  # (..., k) -> (...), on the scale that is reported
+    lacks: str = ""  # why an item can be undefined
+    cut: int = 0  # items with a text that was past the model's token limit
+    signature: str = ""  # what the figure depends on, beyond the protocol
+
+    @classmethod
+    def mean(
+        cls,
+        values: Iterable[float | Sequence[float]],
+        scale: float = 100,
+        *,
+        lacks: str = "",
+        cut: int = 0,
+        signature: str = "",
+    ) -> "Statistics":
+        """The mean of all values. An item has one or several; with NaN or none it is undefined."""
+        listed = [value if isinstance(value, Sequence) else [value] for value in values]
+        rows = np.array([(sum(each), len(each) or np.nan) for each in listed], float).reshape(-1, 2)
+        return cls(rows, lambda sums: scale * sums[..., 0] / sums[..., 1], lacks, cut, signature)
+
+
+# A metric's file has `measure(evaluation, names)`, which gives this. It may also have
+# `check(options, names)`, which raises before any work starts if something that it needs is absent.
+Measured = list[dict[str, Statistics]]  # for each system, by metric

@@ -1,0 +1,70 @@
+"""Running the COCO package's jars so that they can neither hang nor depend on the user's locale."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+from taleframe.errors import TaleframeError
+from taleframe.text import one_line
+
+# A German locale writes 0,5, and a Turkish one has another lower-case I.
+_LOCALE = ("-Duser.language=en", "-Duser.country=US", "-Dfile.encoding=UTF-8")
+
+
+def java() -> str:
+    home = os.environ.get("JAVA_HOME")
+    if found := shutil.which("java") or (home and shutil.which("java", path=Path(home, "bin"))):
+        return str(Path(found).absolute())
+    raise TaleframeError("Java is not on the PATH. Install a Java runtime, such as default-jre-headless.")
+
+
+def packaged(*parts: str) -> Path:
+    """A file of the pycocoevalcap package, which is never imported."""
+    package = find_spec("pycocoevalcap")
+    for folder in package.submodule_search_locations or [] if package else []:
+        if (path := Path(folder, *parts)).exists():
+            return path
+    raise TaleframeError("The pycocoevalcap package is absent. Run: pip install 'taleframe[meteor]'")
+
+
+def run(arguments: Sequence[str], folder: Path, lines: Sequence[str], timeout: float) -> list[str]:
+    """The lines that Java answers with. It is stopped once it has been silent for `timeout` seconds.
+
+    All three streams are files, since a full pipe would block.
+    """
+    environment = dict(os.environ)
+    if "_JAVA_OPTIONS" in environment:  # which overrides the command line
+        environment["_JAVA_OPTIONS"] += " " + " ".join(_LOCALE)
+    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        given.write("".join(line + "\n" for line in lines).encode())
+        given.seek(0)
+        command = [java(), *_LOCALE, *arguments]
+        process = subprocess.Popen(command, cwd=folder, env=environment, stdin=given, stdout=out, stderr=err)
+        try:
+            written, heard = 0, time.monotonic()
+            while process.poll() is None and time.monotonic() - heard < timeout:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(0.2)
+                if (size := os.fstat(out.fileno()).st_size) > written:
+                    written, heard = size, time.monotonic()
+            status = process.poll()
+        finally:
+            process.kill()
+            process.wait()
+        out.seek(0), err.seek(0)
+        answer, complaint = (file.read().decode(errors="replace").splitlines() for file in (out, err))
+    if status == 0 and (not lines or len(answer) == len(lines)):
+        return answer
+    said = [line for line in complaint or answer[:3] if not line.startswith(("\t", "Picked up"))]
+    message = f' It said: "{one_line(" ".join(said[-3:])):.300}".' if said else ""
+    if status is None:
+        raise TaleframeError(
+            f"Java gave no answer for {timeout:g} s.{message} Raise --timeout if it is slow."
+        )
+    raise TaleframeError(f"Java ended with status {status} and no scores.{message} Check that it runs.")

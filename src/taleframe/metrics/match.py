@@ -1,0 +1,37 @@
+"""Album match: the share of sentences whose closest photo, of all that are scored, is in their own story."""
+
+from collections.abc import Sequence
+
+from taleframe.metrics.base import Evaluation, Item, Measured, Statistics, System
+from taleframe.metrics.grounding import NO_PHOTOS, Grounding
+
+_LACKS = f"the story is empty, no other story has other photos, or {NO_PHOTOS}"
+
+
+def measure(evaluation: Evaluation, names: Sequence[str]) -> Measured:
+    grounding = Grounding("album-match", evaluation, _sentences)
+    return [{"album-match": _statistics(grounding, system)} for system in evaluation.systems]
+
+
+def _sentences(item: Item) -> list[str]:
+    return item.story.sentences
+
+
+def _statistics(grounding: Grounding, system: System) -> Statistics:
+    photos = list(dict.fromkeys(p for item in system.items if grounding.sees(item) for p in item.photos))
+    vectors = grounding.photos(photos) if photos else None
+
+    def hits(item: Item) -> list[float]:
+        if (
+            vectors is None
+            or not (grounding.sees(item) and _sentences(item))
+            or len({*item.photos}) == len(photos)
+        ):
+            return []
+        closest = (grounding.texts(_sentences(item)) @ vectors.T).argmax(1).tolist()
+        return [float(photos[at] in item.photos) for at in closest]
+
+    signature = f"{grounding.signature},{len(photos)}-photos"  # it falls as they grow
+    return Statistics.mean(
+        map(hits, system.items), lacks=_LACKS, cut=grounding.cut(system.items), signature=signature
+    )

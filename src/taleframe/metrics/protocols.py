@@ -1,0 +1,136 @@
+"""Which story of a system is scored against which references.
+
+`album`: one story for an album, against all the human stories of that album.
+`sequence`: one story for each ordered photo sequence, against those written for it.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from natsort import natsorted
+
+from taleframe.corpus.outputs import Told
+from taleframe.errors import TaleframeError, a_few
+from taleframe.progress import log
+from taleframe.story import Story
+
+PROTOCOLS = ("album", "sequence")
+
+
+class Protocol:
+    """The items of a data set. An album goes by its id, and a sequence by its lowest story id."""
+
+    def __init__(self, name: str, stories: Sequence[Story]) -> None:
+        self.name = name
+        self._stories = {story.id: story for story in natsorted(stories, key=lambda story: story.id)}
+        self._sequence_of: dict[str, str] = {}
+        self._by_photo_ids = defaultdict[tuple[str, ...], list[Story]](list)
+        self._albums = defaultdict[str, list[Story]](list)
+        self._sequences = defaultdict[str, list[Story]](list)
+        first: dict[tuple[str, ...], str] = {}
+        for story in self._stories.values():
+            sequence = first.setdefault(tuple(map(os.path.normpath, story.photos)), story.id)
+            self._sequence_of[story.id] = sequence
+            self._sequences[sequence].append(story)
+            self._albums[story.album_id or sequence].append(story)
+            if sequence == story.id:
+                self._by_photo_ids[_photo_ids(story.photos)].append(story)
+        self.items: dict[str, list[Story]] = dict(self._albums if name == "album" else self._sequences)
+        self.ids = self._stories.keys() | self._albums.keys()
+
+    def choose(self, told: Sequence[Told], where: str) -> dict[str, Told]:
+        """The system's story for each item that it covers, with the data set's photos if they are known."""
+        if not any(each.photos for each in told) and self._keyed_by_album(told, where):
+            self._remark_on_strangers(
+                [each.key for each in told if each.key not in self._albums], told, where
+            )
+            first = {each.key: each for each in reversed(told)}
+            return {
+                album: Told(album, first[album].passages, self._only_sequence(stories))
+                for album, stories in self.items.items()
+                if album in first
+            }
+        by_story = self._by_story(told, where)
+        chosen = {}
+        for item, stories in self.items.items():
+            if lowest := next((story for story in stories if story.id in by_story), None):
+                chosen[item] = Told(item, by_story[lowest.id].passages, lowest.photos)
+        return chosen
+
+    def describe(self, item: str) -> str:
+        if self.name == "album":
+            return f"album {item}"
+        return f"the sequence of story {item} (photos {a_few(_photo_ids(self._stories[item].photos))})"
+
+    def _keyed_by_album(self, told: Sequence[Told], where: str) -> bool:
+        """Decided once for a file, because some numbers are both an album's id and a story's."""
+        keys = {each.key for each in told}
+        albums, stories = keys & self._albums.keys(), keys & self._stories.keys()
+        if len(albums) == len(stories) and any(
+            key not in stories or self._stories[key] not in self._albums[key] for key in albums
+        ):
+            raise TaleframeError(
+                f"The keys of {where} could be albums' ids or stories' ids ({a_few(natsorted(keys))}). "
+                "Give more stories, or a stories file."
+            )
+        if len(albums) > len(stories) and self.name != "album":
+            raise TaleframeError(
+                f"{where} is keyed by album, so it does not say which photos a story is about. "
+                "Use --protocol album."
+            )
+        return len(albums) > len(stories)
+
+    def _by_story(self, told: Sequence[Told], where: str) -> dict[str, Told]:
+        """Each entry under a story id: its own, or its sequence's lowest if it is known by its photos."""
+        groups, strangers = defaultdict[str, list[Told]](list), []
+        for each in told:
+            if found := self._sequence_with(each) if each.photos else each.key in self._stories and each.key:
+                groups[found].append(each)
+            else:
+                strangers.append(each.key or f"the photos {' '.join(_photo_ids(each.photos))}")
+        self._remark_on_strangers(strangers, told, where)
+        by_story = {}
+        for found, group in groups.items():
+            keys = {each.key for each in group}
+            if len(group) == 1:
+                by_story[found] = group[0]
+            elif len(keys) == len(group) and all(self._sequence_of.get(key) == found for key in keys):
+                by_story |= {each.key: each for each in group}  # a row for each of the data set's stories
+            else:
+                what = f"story {found}"
+                if group[0].photos:
+                    what = f"the sequence of {what} (photos {a_few(_photo_ids(group[0].photos))})"
+                raise TaleframeError(f"{where} has {len(group)} entries for {what}. Keep one.")
+        return by_story
+
+    def _sequence_with(self, told: Told) -> str | None:
+        found = self._by_photo_ids.get(_photo_ids(told.photos), [])
+        if len(found) > 1:  # a user's albums may each have a 1.jpg
+            same = [story for story in found if _real(story.photos) == _real(told.photos)]
+            found = same or [story for story in found if story.id == self._sequence_of.get(told.key)]
+        return found[0].id if found else None
+
+    def _only_sequence(self, stories: Sequence[Story]) -> tuple[Path, ...]:
+        return stories[0].photos if len({self._sequence_of[story.id] for story in stories}) == 1 else ()
+
+    def _remark_on_strangers(self, strangers: Sequence[str], told: Sequence[Told], where: str) -> None:
+        if strangers and len(strangers) == len(told):
+            raise TaleframeError(
+                f"No story of {where} is in the data set, such as {strangers[0]:.100}. "
+                "Check --data and --split."
+            )
+        if strangers:
+            log.warning(
+                "Left out %d stories of %s that the data set does not have: %s.",
+                *(len(strangers), where, a_few(strangers, 3)),
+            )
+
+
+def _photo_ids(photos: Sequence[Path]) -> tuple[str, ...]:
+    return tuple(photo.stem for photo in photos)
+
+
+def _real(photos: Sequence[Path]) -> list[str]:
+    return [os.path.realpath(photo) for photo in photos]

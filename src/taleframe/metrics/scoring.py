@@ -1,0 +1,164 @@
+"""Running the metrics over the systems. One metric's failure never costs the others."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from importlib import import_module
+from typing import TypeVar
+
+import numpy as np
+
+from taleframe.errors import TaleframeError, first_line
+from taleframe.files import digest
+from taleframe.metrics import FAMILIES, Family
+from taleframe.metrics.base import Evaluation, Options, Statistics, System
+from taleframe.metrics.results import Difference, Score, Scores, SystemScores
+from taleframe.metrics.significance import Resampler, defined, interval, summable
+from taleframe.metrics.systems import HUMAN
+from taleframe.progress import log
+from taleframe.text import one_line
+from taleframe.version import __version__
+
+_NO_REFERENCES = "there is no reference"
+
+Outcome = Statistics | str  # or the reason why there are none
+T = TypeVar("T")
+
+
+class Scorer:
+    def __init__(self, names: Sequence[str], options: Options) -> None:
+        """Finds out now which metrics lack Java or a jar."""
+        self._names, self._options = names, options
+        self._failed: dict[str, str] = {}
+        asked = ((family, [name for name in names if name in family.labels]) for family in FAMILIES)
+        self._families = [(family, wanted) for family, wanted in asked if wanted]
+        for family, wanted in self._families:
+            self._attempt(wanted, partial(self._check, family, wanted))
+
+    def score(
+        self, systems: list[System], settings: dict[str, str], resamples: int, seed: int, *, baselines: bool
+    ) -> Scores:
+        """`settings` say how the items were made, for the signature."""
+        resampler = cache(lambda items: Resampler(items, resamples, seed))
+        scored = []
+        with np.errstate(all="ignore"):  # what is undefined comes out as NaN
+            outcomes = self._measure(systems)
+            for system, ours in zip(systems, outcomes, strict=True):
+                # The human row has other references, so no item of it has a pair.
+                paired = system is not systems[0] and not (baselines and system is systems[-1])
+                scores = {
+                    name: _score(system, ours[name], outcomes[0][name] if paired else "", resampler)
+                    for name in self._names
+                }
+                signature = self._signature(system, ours, settings | {"resamples": f"{resamples}@{seed}"})
+                scored.append(
+                    SystemScores(
+                        name=system.name,
+                        n=len(system.items),
+                        signature=signature,
+                        scores=scores,
+                        _items=system.items,
+                    )
+                )
+        return Scores(tuple(scored))
+
+    def _measure(self, systems: list[System]) -> list[dict[str, Outcome]]:
+        outcomes = [dict[str, Outcome]() for _ in systems]
+        referenced = [replace(s, items=[item for item in s.items if item.references]) for s in systems]
+        sets = {False: systems, True: referenced}
+        evaluations = {key: Evaluation([s for s in sets[key] if s.items], self._options) for key in sets}
+        if all(item.references for system in systems for item in system.items):
+            evaluations[True] = evaluations[False]  # and so they share their n-grams
+        for family, wanted in self._families:
+            evaluation, measured = evaluations[family.references], None
+            if evaluation.systems and wanted[0] not in self._failed:
+                measured = self._attempt(wanted, partial(self._run, family, evaluation, wanted))
+            found = iter(measured or [])
+            for whole, part, ours in zip(systems, sets[family.references], outcomes, strict=True):
+                if part.items and measured:
+                    statistics = next(found)
+                    ours |= {name: _spread(statistics[name], whole, part) for name in wanted}
+                else:
+                    lack = self._failed.get(wanted[0], "") if part.items else "There are no references."
+                    ours |= dict.fromkeys(wanted, lack if whole.items else _no_items(whole))
+        return outcomes
+
+    def _check(self, family: Family, names: Sequence[str]) -> None:
+        if check := getattr(import_module(f"taleframe.metrics.{family.module}"), "check", None):
+            check(self._options, names)
+
+    def _run(
+        self, family: Family, evaluation: Evaluation, names: Sequence[str]
+    ) -> list[dict[str, Statistics]]:
+        return list(import_module(f"taleframe.metrics.{family.module}").measure(evaluation, names))
+
+    def _attempt(self, names: Sequence[str], work: Callable[[], T]) -> T | None:
+        try:
+            return work()
+        except Exception as error:  # a model can fail in any way, out of memory for one
+            known = isinstance(error, TaleframeError)
+            reason = str(error) if known else f"It failed with {type(error).__name__}: {first_line(error)}."
+            self._failed |= dict.fromkeys(names, one_line(reason))
+            log.warning("No %s: %s", " or ".join(names), reason)
+            log.debug("The failure in full", exc_info=True)
+            return None
+
+    def _signature(self, system: System, outcomes: dict[str, Outcome], settings: dict[str, str]) -> str:
+        own = [
+            each.signature for each in outcomes.values() if isinstance(each, Statistics) and each.signature
+        ]
+        references = digest([[text.tokens for text in item.references] for item in system.items])[:8]
+        parts = [
+            *(f"{key}:{settings[key]}" for key in ("protocol", "split")),
+            f"n:{len(system.items)}",
+            f"refs:{references}",
+            *(f"{key}:{settings[key]}" for key in ("tok", "idf")),
+            *([] if any(part.startswith("meteor") for part in own) else ["meteor:none"]),
+            *dict.fromkeys(own),
+            f"resamples:{settings['resamples']}",
+            f"version:{__version__}",
+        ]
+        return one_line("|".join(parts))
+
+
+def _no_items(system: System) -> str:
+    return "No item has two references." if system.name == HUMAN else "There are no items to score."
+
+
+def _spread(statistics: Statistics, whole: System, part: System) -> Statistics:
+    """With undefined rows for the items that have no reference."""
+    if len(part.items) == len(whole.items):
+        return statistics
+    rows = np.full((len(whole.items), statistics.rows.shape[1]), np.nan)
+    rows[[bool(item.references) for item in whole.items]] = statistics.rows
+    lacks = _NO_REFERENCES if defined(statistics).all() else f"{_NO_REFERENCES}, or {statistics.lacks}"
+    return replace(statistics, rows=rows, lacks=lacks)
+
+
+def _score(system: System, ours: Outcome, first: Outcome, resampler: Callable[[int], Resampler]) -> Score:
+    if isinstance(ours, str):
+        return Score(reason=ours, items={item.id: None for item in system.items})
+    each = np.where(defined(ours), ours.pool(summable(ours)), np.nan).tolist()
+    items = {item.id: None if np.isnan(own) else own for item, own in zip(system.items, each, strict=True)}
+    if (value := _value(ours)) is None:
+        return Score(reason=f"Undefined: {ours.lacks}.", items=items)
+    n, notes = int(defined(ours).sum()), []
+    if n < len(items):
+        notes.append(f"Left out {len(items) - n:,} of {len(items):,} items, where {ours.lacks}.")
+    if ours.cut:
+        notes.append(f"Items with a text cut at the model's token limit: {ours.cut:,}.")
+    draws = resampler(len(items))
+    resampled = draws.bootstrap(ours) if n > 1 else np.array([np.nan])
+    low, high = interval(resampled)
+    difference = None
+    if isinstance(first, Statistics) and (theirs := _value(first)) is not None:
+        least, most = interval(resampled - draws.bootstrap(first))
+        difference = Difference(value=value - theirs, low=least, high=most, p=draws.p_value(ours, first))
+    return Score(
+        value=value, low=low, high=high, n=n, note=" ".join(notes), difference=difference, items=items
+    )
+
+
+def _value(statistics: Statistics) -> float | None:
+    value = float(statistics.pool(summable(statistics).sum(0)))
+    return value if defined(statistics).any() and np.isfinite(value) else None

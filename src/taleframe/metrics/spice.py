@@ -1,0 +1,54 @@
+"""SPICE (Anderson et al., 2016): the F-score of scene graphs, from the standard jar."""
+
+import json
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from taleframe.errors import TaleframeError
+from taleframe.metrics import java
+from taleframe.metrics.base import Evaluation, Measured, Options, Statistics
+
+_JAR = "spice-1.0.jar"
+_CORENLP = ("stanford-corenlp-3.6.0.jar", "stanford-corenlp-3.6.0-models.jar")
+
+
+def check(options: Options, names: Sequence[str]) -> None:
+    folder = _folder(options)
+    needed = [_JAR, *(f"lib/{name}" for name in _CORENLP)]
+    if missing := [name for name in needed if not (folder / name).is_file()]:
+        raise TaleframeError(
+            f"{folder} has no {' or '.join(missing)}. Download Stanford CoreNLP 3.6.0 and put its two jars "
+            "in lib/, or name another SPICE folder with --spice."
+        )
+    java.java()
+
+
+def measure(evaluation: Evaluation, names: Sequence[str]) -> Measured:
+    items = [item for system in evaluation.systems for item in system.items]
+    asked = [
+        {"image_id": str(at), "test": item.story.tokens, "refs": [text.tokens for text in item.references]}
+        for at, item in enumerate(items)
+    ]
+    with tempfile.TemporaryDirectory() as scratch:
+        given, out = Path(scratch, "in.json"), Path(scratch, "out.json")
+        given.write_text(json.dumps(asked), encoding="ascii")
+        arguments = ["-Xmx8G", "-jar", _JAR, str(given), "-out", str(out), "-subset", "-silent"]
+        # It is silent until it has parsed everything.
+        java.run(
+            arguments, _folder(evaluation.options), [], evaluation.options.timeout * (1 + len(items) / 10)
+        )
+        try:
+            found = {str(row["image_id"]): row["scores"]["All"]["f"] for row in json.loads(out.read_bytes())}
+            values = iter([float("nan" if (f := found[str(at)]) is None else f) for at in range(len(items))])
+        except (OSError, ValueError, LookupError, TypeError):
+            raise TaleframeError(f"SPICE did not score every story. Check that {_JAR} runs.") from None
+    lacks = "SPICE found no scene graph"
+    return [
+        {"spice": Statistics.mean([next(values) for _ in system.items], lacks=lacks, signature="spice:1.0")}
+        for system in evaluation.systems
+    ]
+
+
+def _folder(options: Options) -> Path:
+    return options.spice or java.packaged("spice")

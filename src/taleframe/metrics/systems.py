@@ -1,0 +1,117 @@
+"""From what the systems told to aligned items in the scoring form, and the two baselines."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from taleframe.corpus.outputs import Told
+from taleframe.errors import TaleframeError
+from taleframe.metrics.base import Item, System, Text
+from taleframe.metrics.protocols import Protocol
+from taleframe.story import Story
+from taleframe.text import is_tokenised, one_line, scoring_form
+
+MAX_TOKENS = 10_000  # a story of 500 photos has about 7,000
+CONSTANT, HUMAN = "constant story", "human story"
+
+_CONSTANT_STORY = (
+    "the family got together for a party .",
+    "there were a lot of people there .",
+    "they had a lot of fun .",
+    "we had a great time .",
+    "at the end of the day , everyone was happy to be there .",
+)
+_PUNCTUATION = frozenset("'' ' `` ` . ? ! , : - -- ... ;".split())  # what the COCO tokeniser deletes
+
+
+class Builder:
+    def __init__(self, punctuation: bool, idf: str) -> None:
+        self._dropped, self._idf = frozenset() if punctuation else _PUNCTUATION, idf
+
+    def from_data(
+        self, told: Mapping[str, Sequence[Told]], protocol: Protocol, subset: bool, baselines: bool
+    ) -> list[System]:
+        chosen = {name: protocol.choose(each, name) for name, each in told.items()}
+        for name, covered in chosen.items():
+            if not subset and (missing := [item for item in protocol.items if item not in covered]):
+                others = f", or for {len(missing) - 1:,} more" if missing[1:] else ""
+                raise TaleframeError(
+                    f"{name} has no story for {protocol.describe(missing[0])}{others}. "
+                    "Use --subset to score the items that all the systems have."
+                )
+        human = {item: self._written(stories) for item, stories in protocol.items.items()}
+        ids = [item for item in human if all(item in covered for covered in chosen.values())]
+        items = {
+            name: [self._item(name, covered[item], human[item]) for item in ids]
+            for name, covered in chosen.items()
+        }
+        everything = [tuple(text for _, text in written) for written in human.values()]
+        systems = [self._system(name, each, everything) for name, each in items.items()]
+        if not baselines:
+            return systems
+        constant = [Told(item, _CONSTANT_STORY, protocol.items[item][0].photos) for item in ids]
+        first = [Told(item, human[item][0][1].passages, human[item][0][0]) for item in ids if human[item][1:]]
+        rest = [texts[1:] or texts for texts in everything]
+        return [
+            *systems,
+            self._system(CONSTANT, [self._item(CONSTANT, c, human[c.key]) for c in constant], everything),
+            self._system(HUMAN, [self._item(HUMAN, h, human[h.key][1:], True) for h in first], rest),
+        ]
+
+    def from_strings(
+        self, told: Mapping[str, Sequence[str]], references: Sequence[Sequence[str]], baselines: bool
+    ) -> list[System]:
+        human = [
+            tuple(self._text([text], f"A reference of item {at}") for text in texts if text.strip())
+            for at, texts in enumerate(references)
+        ]
+        told = {**told, CONSTANT: [" ".join(_CONSTANT_STORY)] * len(human)} if baselines else told
+        systems = []
+        for name, stories in told.items():
+            texts = [self._text([story], f"The story of {name} for {at}") for at, story in enumerate(stories)]
+            items = [Item(str(at), *pair) for at, pair in enumerate(zip(texts, human, strict=True))]
+            systems.append(self._system(name, items, human))
+        if baselines:
+            items = [Item(str(at), texts[0], texts[1:]) for at, texts in enumerate(human) if texts[1:]]
+            systems.append(self._system(HUMAN, items, [texts[1:] or texts for texts in human]))
+        return systems
+
+    def _system(self, name: str, items: list[Item], everything: list[tuple[Text, ...]]) -> System:
+        documents = everything if self._idf == "split" else [item.references for item in items]
+        return System(name, items, [texts for texts in documents if texts])
+
+    def _written(self, stories: Sequence[Story]) -> list[tuple[tuple[Path, ...], Text]]:
+        """The references among these stories, each with its photos. VIST's text is used as it stands."""
+        texts = [
+            self._text(s.anonymised or s.sentences or [s.text], f"The reference {s.id}", bool(s.anonymised))
+            for s in stories
+        ]
+        return [(story.photos, text) for story, text in zip(stories, texts, strict=True) if text.tokens]
+
+    def _item(
+        self, name: str, told: Told, human: Sequence[tuple[tuple[Path, ...], Text]], ready: bool = False
+    ) -> Item:
+        story = self._text(told.passages, f"The story of {name} for {told.key}", ready)
+        if len(story.passages) == 1 < len(told.photos) == len(story.sentences):
+            story = replace(story, passages=tuple(story.sentences))
+        said = defaultdict(list)
+        for photos, text in human:
+            for photo, passage in zip(photos, text.passages, strict=False):
+                said[photo] += [passage] if len(photos) == len(text.passages) else []
+        passages = tuple(tuple(said[photo]) for photo in told.photos)
+        return Item(told.key, story, tuple(text for _, text in human), told.photos, passages)
+
+    def _text(self, passages: Sequence[str], what: str, ready: bool = False) -> Text:
+        fits = sum(map(len, passages)) <= 20 * MAX_TOKENS  # so that a huge one is refused unread
+        formed = tuple(passages) if ready or not fits else _in_scoring_form(passages)
+        if not fits or len(tokens := " ".join(formed).split()) > MAX_TOKENS:
+            raise TaleframeError(f"{what} is over the limit of {MAX_TOKENS:,} tokens. Shorten or remove it.")
+        if self._dropped:
+            tokens = [token for token in tokens if token not in self._dropped]
+        return Text(formed, " ".join(tokens))
+
+
+def _in_scoring_form(passages: Sequence[str]) -> tuple[str, ...]:
+    tidy = tuple(map(one_line, passages))
+    return tidy if is_tokenised(" ".join(tidy)) else tuple(map(scoring_form, tidy))

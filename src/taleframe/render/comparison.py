@@ -1,0 +1,110 @@
+"""Scores as one HTML file: the table, the intervals, and the systems' stories side by side."""
+
+import base64
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from taleframe.errors import PhotoError
+from taleframe.metrics import LABELS, LOWER_IS_BETTER
+from taleframe.metrics.base import Item
+from taleframe.metrics.results import Scores
+from taleframe.render import figures, tables
+from taleframe.render.html import Embedded, embed, fill
+
+_AT_EACH_END = 5
+_ILLUSTRATED = 100  # items; their thumbnails make about 7 MB
+_THUMBNAIL = 300
+
+
+@dataclass(frozen=True)
+class _Strip:
+    """Photos, and the stories told about them. Under the album protocol, systems may tell other photos."""
+
+    photos: list[Embedded]
+    stories: list[tuple[str, float | None, str]]  # system, its score for the item, text
+
+
+@dataclass(frozen=True)
+class _Card:
+    id: str
+    strips: list[_Strip]
+    references: list[str]
+
+
+def comparison(scores: Scores) -> str:
+    first = scores.systems[0]
+    scored = [name for name in first.scores if any(s.scores[name].value is not None for s in scores.systems)]
+    plots = {
+        LABELS[name]: base64.b64encode(
+            figures.intervals(name, {s.name: s.scores[name] for s in scores.systems})
+        )
+        for name in scored
+    }
+    usable = [name for name, score in first.scores.items() if score.value is not None] or list(first.scores)
+    ranking = "cider" if "cider" in usable else usable[0]
+    return fill(
+        "scores.html",
+        systems=scores.systems,
+        labels=LABELS,
+        tables=tables,
+        notes=tables.notes(scores),
+        signatures=tables.signatures(scores),
+        plots={label: plot.decode() for label, plot in plots.items()},
+        ranking=LABELS[ranking],
+        sections=_sections(scores, ranking),
+    )
+
+
+def _sections(scores: Scores, ranking: str) -> dict[str, list[_Card]]:
+    values, sign = scores[ranking].items, -1 if ranking in LOWER_IS_BETTER else 1
+    ranked = [item for _, item in sorted((sign * v, item) for item, v in values.items() if v is not None)]
+    end = min(_AT_EACH_END, len(ranked) // 2)
+    worst, best = ranked[:end], ranked[::-1][:end]
+    rest = ranked[end : len(ranked) - end] + [item for item, value in values.items() if value is None]
+    told = defaultdict[str, dict[str, Item]](dict)
+    for system in scores.systems:
+        for item in system._items:
+            told[item.id][system.name] = item
+    pictured = [item for item in (*worst, *best, *rest) if any(map(_has_photos, told[item].values()))]
+    shown = set(pictured[:_ILLUSTRATED])
+    sections = {
+        "Worst": worst,
+        "Best": best,
+        "Others with photos": [item for item in rest if item in shown],
+        "Others": [item for item in rest if item not in shown],
+    }
+    own = {system.name: system.scores[ranking].items for system in scores.systems}
+    return {
+        heading: [
+            _card(told[item], {name: own[name][item] for name in told[item]}, item in shown) for item in items
+        ]
+        for heading, items in sections.items()
+        if items
+    }
+
+
+def _has_photos(item: Item) -> bool:
+    return any(photo.is_file() for photo in item.photos)
+
+
+def _card(told: dict[str, Item], values: dict[str, float | None], illustrated: bool) -> _Card:
+    groups = defaultdict(list)
+    for name, item in told.items():
+        groups[item.photos if illustrated and _has_photos(item) else ()].append(
+            (name, values[name], item.story.reading)
+        )
+    strips = [
+        _Strip(_thumbnails(photos), groups[photos]) for photos in sorted(groups, key=lambda key: not key)
+    ]
+    first = next(iter(told.values()))
+    return _Card(first.id, strips, [text.reading for text in first.references])
+
+
+def _thumbnails(photos: tuple[Path, ...]) -> list[Embedded]:
+    thumbnails = []
+    for photo in photos:
+        with suppress(PhotoError):
+            thumbnails.append(embed(photo, _THUMBNAIL))
+    return thumbnails

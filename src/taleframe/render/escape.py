@@ -1,0 +1,25 @@
+"""A user's text, made to stay text in each kind of document."""
+
+import re
+
+from taleframe.text import one_line
+
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
+_LATEX |= {mark: f"\\{mark}" for mark in "&%$#_{}"}
+
+
+def for_markdown(line: str) -> str:
+    # Entities, since not every renderer honours a backslash before these. Site generators run `{{ }}`.
+    line = re.sub(r"[\\`*_\[\]#|~$]", r"\\\g<0>", one_line(line))
+    line = line.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace("{", "&#123;")
+    return re.sub(r"^(\d+(?=[.)] )|(?=[-+]))", r"\1\\", line)  # else it would start a list
+
+
+def for_latex(line: str) -> str:
+    return one_line(line).translate(str.maketrans(_LATEX))
+
+
+def for_spreadsheet(cell: str) -> str:
+    cell = one_line(cell)
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell  # else it would be a formula

@@ -1,0 +1,98 @@
+"""Scores as documents. A new format is one function and one line in `WRITERS`."""
+
+import csv
+import io
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from taleframe.errors import one_of
+from taleframe.metrics.results import Score, Scores
+from taleframe.render import tables
+from taleframe.render.escape import for_spreadsheet
+
+FORMAT_VERSION = 1
+
+_COLUMNS = "system metric value low high n difference difference_low difference_high p note signature".split()
+
+
+def _json(scores: Scores) -> str:
+    systems = [
+        {
+            "name": system.name,
+            "n": system.n,
+            "signature": system.signature,
+            "scores": {name: _fields(score) for name, score in system.scores.items()},
+        }
+        for system in scores.systems
+    ]
+    return json.dumps({"systems": systems, "format_version": FORMAT_VERSION}, indent=2) + "\n"
+
+
+def _fields(score: Score) -> dict[str, Any]:
+    always = {"value": score.value, "low": score.low, "high": score.high, "n": score.n}
+    difference = score.difference and asdict(score.difference)
+    others = {"reason": score.reason, "note": score.note, "difference": difference}
+    return always | {key: value for key, value in others.items() if value}
+
+
+def _csv(scores: Scores) -> str:
+    rows: list[Iterable[object]] = [_COLUMNS]
+    for system in scores.systems:
+        for name, score in system.scores.items():
+            paired = asdict(score.difference).values() if score.difference else [None] * 4
+            own = [score.value, score.low, score.high, score.n, *paired, score.reason or score.note]
+            rows.append([system.name, name, *own, system.signature])
+    return _sheet(rows)
+
+
+def _html(scores: Scores) -> str:
+    from taleframe.render.comparison import comparison  # which brings matplotlib
+
+    return comparison(scores)
+
+
+def per_item(scores: Scores, file: Path) -> str:
+    """A row for each system and item: JSON Lines, or JSON, CSV or TSV if the suffix says so."""
+    names = list(scores.systems[0].scores)
+    rows = [
+        {"system": system.name, "item": item, **{name: system.scores[name].items[item] for name in names}}
+        for system in scores.systems
+        for item in system.scores[names[0]].items
+    ]
+    if (suffix := file.suffix.lower()) in (".csv", ".tsv"):
+        table = [["system", "item", *names], *(row.values() for row in rows)]
+        return _sheet(table, "," if suffix == ".csv" else "\t")
+    return (
+        json.dumps(rows, indent=1) + "\n"
+        if suffix == ".json"
+        else "".join(json.dumps(r) + "\n" for r in rows)
+    )
+
+
+def _sheet(rows: Iterable[Iterable[object]], separator: str = ",") -> str:
+    cells = ([for_spreadsheet(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    csv.writer(text := io.StringIO(), delimiter=separator, lineterminator="\n").writerows(cells)
+    return text.getvalue()
+
+
+WRITERS: dict[str, Callable[[Scores], str]] = {
+    "table": tables.terminal,
+    "json": _json,
+    "csv": _csv,
+    "md": tables.markdown,
+    "latex": tables.latex,
+    "html": _html,
+}
+_BY_SUFFIX = {f".{name}": name for name in WRITERS} | {".markdown": "md", ".tex": "latex", ".htm": "html"}
+
+
+def format_for(name: str | None, file: Path | None) -> str:
+    """The format that is asked for, else the one that the file's suffix shows, else a table."""
+    return (
+        one_of("format", name, WRITERS)
+        if name
+        else _BY_SUFFIX.get(file.suffix.lower() if file else "", "table")
+    )

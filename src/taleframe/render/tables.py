@@ -1,0 +1,114 @@
+"""Scores as tables for people: in a terminal, in Markdown and in LaTeX."""
+
+import shutil
+import textwrap
+from collections import defaultdict
+from collections.abc import Sequence
+
+from rich.cells import cell_len
+
+from taleframe.metrics import LABELS
+from taleframe.metrics.results import Score, Scores
+from taleframe.render.escape import for_latex, for_markdown
+
+SIGNIFICANT = 0.05
+
+
+def figure(score: Score) -> str:
+    return "n/a" if score.value is None else f"{score.value:.2f}"
+
+
+def bounds(score: Score) -> str:
+    return "" if score.low is None else f"[{score.low:.2f}, {score.high:.2f}]"
+
+
+def star(score: Score) -> str:
+    return "*" if score.difference and score.difference.p < SIGNIFICANT else ""
+
+
+def notes(scores: Scores) -> list[str]:
+    """The key, then each reason and remark once, with the metrics and systems that it concerns."""
+    every = [score for system in scores.systems for score in system.scores.values()]
+    key = ["95% bootstrap intervals are in brackets."] if any(map(bounds, every)) else []
+    if any(score.difference for score in every):
+        key.append(f"A star marks p < {SIGNIFICANT} in a paired test against {scores.systems[0].name}.")
+    concerned = defaultdict[tuple[str, tuple[str, ...]], list[str]](list)
+    for system in scores.systems:
+        metrics = defaultdict(list)
+        for name, score in system.scores.items():
+            metrics[score.reason or score.note].append(LABELS[name])
+        for remark, labels in metrics.items():
+            concerned[remark, tuple(labels)].append(system.name)
+    return [" ".join(key)] * bool(key) + [
+        f"{', '.join(labels)}{_of(names, scores)}: {remark}"
+        for (remark, labels), names in concerned.items()
+        if remark
+    ]
+
+
+def signatures(scores: Scores) -> list[tuple[str, str]]:
+    """Each distinct signature, after a heading that says whose it is."""
+    names = defaultdict(list)
+    for system in scores.systems:
+        names[system.signature].append(system.name)
+    return [(f"Signature{_of(whose, scores)}", signature) for signature, whose in names.items()]
+
+
+def terminal(scores: Scores) -> str:
+    """A column for each system, in as many blocks as the terminal's width needs."""
+    width = shutil.get_terminal_size((160, 0)).columns
+    heads = ["", *(LABELS[name] for name in scores.systems[0].scores), "n"]
+    blocks = [_aligned(heads)]
+    for system in scores.systems:
+        values = system.scores.values()
+        digits = max(len(figure(score)) for score in values)
+        cells = [f"{figure(score):>{digits}}{star(score):1} {bounds(score)}" for score in values]
+        column = _aligned([system.name, *cells, f"{system.n:,}"])
+        if system is not scores.systems[0] and cell_len(blocks[-1][0] + column[0]) - 3 > width:
+            blocks.append(_aligned(heads))
+        blocks[-1] = [left + right for left, right in zip(blocks[-1], column, strict=True)]
+    lines = [line.rstrip() for block in blocks for line in (*block, "")]
+    lines += [textwrap.fill(note, width, subsequent_indent="  ") for note in notes(scores)]
+    return "\n".join([*lines, *(f"{whose}: {signature}" for whose, signature in signatures(scores))]) + "\n"
+
+
+def markdown(scores: Scores) -> str:
+    labels = [LABELS[name] for name in scores.systems[0].scores]
+    rows = [["System", "n", *labels], ["---", *["---:"] * (len(labels) + 1)]]
+    for system in scores.systems:
+        cells = [f"{figure(s)}{for_markdown(star(s))} {bounds(s)}".strip() for s in system.scores.values()]
+        rows.append([for_markdown(system.name), str(system.n), *cells])
+    below = [for_markdown(note) for note in notes(scores)]
+    below += [f"{for_markdown(whose)}: `{text.replace('`', '')}`" for whose, text in signatures(scores)]
+    return "\n\n".join(["\n".join(f"| {' | '.join(row)} |" for row in rows), *below]) + "\n"
+
+
+def latex(scores: Scores) -> str:
+    """A booktabs table. The notes and signatures are comments, to be worked into the caption."""
+    labels = [LABELS[name] for name in scores.systems[0].scores]
+    rows = [
+        [for_latex(system.name), str(system.n), *map(_latex_cell, system.scores.values())]
+        for system in scores.systems
+    ]
+    head, *body = (" & ".join(row) + r" \\" for row in (["System", "$n$", *labels], *rows))
+    comments = [r"Needs \usepackage{booktabs}.", *notes(scores), *map(": ".join, signatures(scores))]
+    table = [rf"\begin{{tabular}}{{l{'r' * (len(labels) + 1)}}}", r"\toprule", head, r"\midrule", *body]
+    return "\n".join(
+        [*(f"% {comment}" for comment in comments), *table, r"\bottomrule", r"\end{tabular}", ""]
+    )
+
+
+def _latex_cell(score: Score) -> str:
+    if score.value is None:
+        return "--"
+    value = f"${figure(score)}{'^{*}' if star(score) else ''}$"
+    return rf"{value} {{\scriptsize ${bounds(score)}$}}" if bounds(score) else value
+
+
+def _of(names: Sequence[str], scores: Scores) -> str:
+    return "" if len(names) == len(scores.systems) else f" of {', '.join(names)}"
+
+
+def _aligned(cells: Sequence[str]) -> list[str]:
+    width = max(map(cell_len, cells)) + 3
+    return [cell + " " * (width - cell_len(cell)) for cell in cells]

@@ -1,0 +1,115 @@
+"""METEOR with the real jar, and both METEOR and SPICE against a Java that misbehaves."""
+
+import json
+import os
+import random
+import shutil
+from pathlib import Path
+
+import pytest
+from support.scoring import fake_java, values
+
+from taleframe import score
+from taleframe.metrics import java
+
+needs_java = pytest.mark.skipif(not shutil.which("java"), reason="Java is not installed")
+
+STORIES = ["the kids ran home .", "it is a big lake ."]
+REFERENCES = [["the children were running home .", "we left ."], ["it is a large lake ."]]
+
+
+@needs_java
+def test_rank_meteor_agrees_with_pycocoevalcap():
+    from pycocoevalcap.meteor.meteor import Meteor
+
+    chance, words = random.Random(0), "the a of kids children ran running big large home lake , .".split()
+    texts = [" ".join(chance.choices(words, k=chance.randint(1, 14))) for _ in range(120)]
+    stories, references = texts[:40], [texts[40 + 2 * at : 42 + 2 * at] for at in range(40)]
+    stories[0], stories[1] = references[0][1], "zebra"  # a perfect match, and none
+    whole, each = Meteor().compute_score(dict(enumerate(references)), {i: [s] for i, s in enumerate(stories)})
+    ours = score(stories, references, metrics="meteor-rank")["meteor-rank"]
+    assert [ours.value, *ours.items.values()] == pytest.approx([100 * value for value in (whole, *each)])
+
+
+@needs_java
+def test_odd_text_a_turkish_locale_and_a_space_in_the_path_move_no_score(tmp_path, monkeypatch):
+    names = "meteor,meteor-pooled,meteor-averaged"
+    plain = score(STORIES, REFERENCES, metrics=names)
+    assert plain["meteor"].value == plain["meteor-averaged"].value != plain["meteor-pooled"].value
+    jar, folder = java.packaged("meteor", "meteor-1.5.jar"), tmp_path / "my jars é"
+    folder.mkdir()
+    shutil.copy(jar, folder)
+    (folder / "data").symlink_to(jar.parent / "data")
+    monkeypatch.setattr(java, "packaged", lambda *parts: folder / jar.name)
+    monkeypatch.setenv("_JAVA_OPTIONS", "-Duser.language=tr -Duser.country=TR")
+    odd = ["a ||| b .", "a |||| b . |||", "a\nb\rc\u2028d\ud800 .", "", "é 湖 ."]
+    found = score([*odd, *STORIES], [*([text, "a"] for text in odd), *REFERENCES], metrics="meteor")
+    expected = [100, 100, 100, 0, 100, *plain["meteor"].items.values()]
+    assert list(found["meteor"].items.values()) == pytest.approx(expected)
+
+
+def test_one_java_process_serves_all_systems(tmp_path, monkeypatch):
+    log = tmp_path / "starts"
+    fake_java(
+        tmp_path, monkeypatch, f"open({str(log)!r}, 'a').write('x')\nfor _ in sys.stdin: print('1 ' * 23)"
+    )
+    found = score({"a": STORIES, "b": STORIES[::-1]}, REFERENCES, metrics="meteor", baselines=True)
+    assert log.read_text() == "x" and all(system.scores["meteor"].n for system in found.systems)
+
+
+def test_no_java_is_known_before_the_data_is_read(command, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("JAVA_HOME", raising=False)
+    assert command("score", "x", "--data", "nowhere", "--metrics", "meteor").err.startswith(
+        "No meteor: Java is"
+    )
+    found = score(STORIES, REFERENCES, metrics="meteor,rouge-l")
+    assert "Install a Java" in found["meteor"].reason and found["rouge-l"].value > 0
+
+
+@pytest.mark.parametrize(
+    ("program", "words"),
+    [
+        ("sys.exit('Could not reserve enough space')", ["status 1", "Could not reserve"]),
+        ("print('Loading', file=sys.stderr, flush=True); time.sleep(600)", ["no answer for 3 s", "Loading"]),
+        ("print('1 ' * 23)", ["no scores"]),
+        ("for _ in sys.stdin: print('0,5')", ["answered '0,5'"]),
+    ],
+)
+def test_a_java_that_dies_or_hangs_costs_only_its_metric(tmp_path, monkeypatch, program, words):
+    fake_java(tmp_path, monkeypatch, program)
+    found = score(STORIES, REFERENCES, metrics="meteor,cider", timeout=3)
+    assert found["meteor"].value is None and all(word in found["meteor"].reason for word in words)
+    assert found["cider"].value > 0
+
+
+@pytest.fixture
+def spice(tmp_path):
+    (folder := tmp_path / "spice 1.0" / "lib").mkdir(parents=True)
+    for name in ("../spice-1.0.jar", "stanford-corenlp-3.6.0.jar", "stanford-corenlp-3.6.0-models.jar"):
+        (folder / name).touch()
+    return folder.parent
+
+
+def test_the_exchange_with_spice(spice, tmp_path, monkeypatch):
+    program = """
+given = json.load(open(sys.argv[sys.argv.index("spice-1.0.jar") + 1]))
+json.dump(given, open("given.json", "w"))
+rows = [{"image_id": r["image_id"], "scores": {"All": {"f": len(r["refs"]) / len(r["test"])}}} for r in given]
+json.dump(rows[::-1], open(sys.argv[sys.argv.index("-out") + 1], "w"))
+"""
+    fake_java(tmp_path, monkeypatch, program)
+    found = score(
+        {"a": STORIES, "b": ["Hi!", "Oh."]}, REFERENCES, metrics="spice", spice=os.path.relpath(spice)
+    )
+    assert found["spice"].items == pytest.approx({"0": 200 / 19, "1": 100 / 18})
+    assert values(found, 1) == pytest.approx({"spice": 37.5})
+    given = json.loads(Path(spice, "given.json").read_text())
+    assert given[2] == {"image_id": "2", "test": "hi !", "refs": REFERENCES[0]}
+
+
+def test_spice_says_what_it_lacks(spice, tmp_path, monkeypatch):
+    fake_java(tmp_path, monkeypatch, "pass")
+    assert "did not score" in score(STORIES, REFERENCES, metrics="spice", spice=spice)["spice"].reason
+    (spice / "lib" / "stanford-corenlp-3.6.0.jar").unlink()
+    assert "CoreNLP 3.6.0" in score(STORIES, REFERENCES, metrics="spice", spice=spice)["spice"].reason
