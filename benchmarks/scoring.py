@@ -1,6 +1,6 @@
 """Time BLEU, ROUGE-L and CIDEr beside pycocoevalcap, in alternation, and again at ten times the items.
 
-python benchmarks/scoring.py AREL.json VIST [--runs N], where AREL.json maps each album to a list of one story.
+python benchmarks/scoring.py AREL.json VIST, where AREL.json maps each album to a list of one story.
 """
 
 import argparse
