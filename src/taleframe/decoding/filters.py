@@ -22,6 +22,8 @@ def filters_for(settings: Decoding, vocabulary: Vocabulary) -> list[Filter]:
         filters.append(NoRepeatInPassage(settings.beam_no_repeat))
     if settings.story_no_repeat:
         filters.append(NoRepeatInStory(settings.story_no_repeat, vocabulary))
+    if settings.same_opening:
+        filters.append(VariedOpening(settings.same_opening))
     if settings.whole_passages:  # last, since it may have to overrule the others
         filters.append(WholePassage(settings, vocabulary))
     return filters
@@ -91,6 +93,18 @@ class NoRepeatInStory:
             else:
                 words[-1] += (token,)
         return words
+
+
+class VariedOpening:
+    """At most n passages in a row open with the same token."""
+
+    def __init__(self, n: int) -> None:
+        self._n = n
+
+    def __call__(self, draft: Draft, log_probs: Tensor) -> None:
+        openings = [passage[0] for passage in draft.row.told[-self._n :] if passage]
+        if not draft.tokens and len(openings) == self._n and len(set(openings)) == 1:
+            log_probs[openings[0]] = -math.inf
 
 
 class WholePassage:

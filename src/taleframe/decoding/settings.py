@@ -19,6 +19,7 @@ class Decoding(Settings):
     alpha: float = Field(default=0.8, ge=0, le=1)  # and its weight on not resembling what came before
     # The rest are not in the paper, and would hide the degeneration that it measures.
     story_no_repeat: int = Field(default=0, ge=0)  # no n words twice in a story; 0 is off
+    same_opening: int = Field(default=0, ge=0)  # at most n passages in a row open with one word; 0 is off
     whole_passages: bool = False  # every passage ends with closing punctuation, inside the limit
     guidance: float = Field(default=0.0, ge=0)  # how much to favour words that the photo makes likelier
 

@@ -28,6 +28,7 @@ class Training(Settings):
     validate_every: int = Field(default=0, ge=0)  # in steps, besides the end of each epoch; 0 is never
     checkpoint_every: int = Field(default=10, ge=1)
     start_from: str = ""  # a model whose trained weights to carry on from
+    blend: float = Field(default=1.0, gt=0, le=1)  # the model is kept this far from its start to its end
     seed: int = Field(default=0, ge=0, lt=2**32)
 
 

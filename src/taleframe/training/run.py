@@ -1,7 +1,7 @@
 """A run: one recipe trained on one data set, in a folder that is also a model folder."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -38,8 +38,9 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Pat
         remove_drafts(out)
         torch.manual_seed(recipe.train.seed)
         storyteller = storyteller_class(recipe.kind).create(recipe.model, runtime)
-        if recipe.train.start_from and not (out / CHECKPOINT).exists():
+        if recipe.train.start_from and (recipe.train.blend < 1 or not (out / CHECKPOINT).exists()):
             _start_from(ModelFolder.find(recipe.train.start_from), storyteller)
+        blended = _blending(storyteller, recipe.train.blend)
         with FeatureStore.on_disk(storyteller.encoder, features) as store:
             look = Looker(store)
             plan = storyteller.plan(*stories, look, recipe.data, recipe.train.epochs, recipe.train.seed)
@@ -52,10 +53,15 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Pat
                 _require_same_inputs(out, earlier, record)
             write_atomically(out / RECORD, json.dumps(record, indent=2) + "\n")
             folder = ModelFolder(out, recipe.kind, recipe.decoding, storyteller.config())
-            trainer = Trainer(
-                storyteller, recipe.train, runtime, out, lambda: folder.write(storyteller.weights())
-            )
-            trainer.fit(plan)
+            Trainer(storyteller, recipe.train, runtime, out, lambda: folder.write(blended())).fit(plan)
+
+
+def _blending(storyteller: Storyteller, share: float) -> Callable[[], Mapping[str, torch.Tensor]]:
+    """Weights part of the way from these to the trained ones, which forget less (Wortsman et al., 2022)."""
+    if share == 1:
+        return storyteller.weights
+    start = {name: weight.detach().clone() for name, weight in storyteller.weights().items()}
+    return lambda: {name: start[name].lerp(weight, share) for name, weight in storyteller.weights().items()}
 
 
 def _earlier_record(out: Path, record: Mapping[str, Any]) -> dict[str, Any] | None:

@@ -131,7 +131,7 @@ class Vlm(Storyteller):
         )
 
     def filters(self, briefs: Sequence[Brief]) -> list[Filter]:
-        return [Banned([self._bans.tokens(brief) for brief in briefs])]
+        return [Banned([self._bans.tokens(brief) for brief in briefs]), self._bans.early_endings(briefs)]
 
     def text(self, passage: Tokens) -> str:
         text = self._prompter.text(passage)
