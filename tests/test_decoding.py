@@ -1,5 +1,7 @@
 """The loop and the cached stepper, against transformers and against recomputing everything."""
 
+from itertools import groupby
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -176,3 +178,13 @@ def test_a_model_stuck_on_one_thought_still_tells_whole_and_distinct_passages(we
 
 def test_without_the_filters_it_repeats():
     assert tell(Fixed([0.1, 0.1, 0.8]), [2], max_tokens=4) == [[(2, 2, 2, 2)] * 2]
+
+
+@pytest.mark.parametrize("most", [1, 2])
+def test_only_so_many_passages_in_a_row_open_alike(language, most):
+    def longest_run(**settings):
+        stepper, decoding = cached(language, CONTEXTS), Decoding(min_tokens=1, max_tokens=3, **settings)
+        told = sorted(decode(stepper, VOCABULARY, decoding, [8] * 8, [0] * 8), key=lambda pair: pair[0])
+        return max(len(list(run)) for _, run in groupby(told, lambda pair: (pair[0], pair[1][0])))
+
+    assert longest_run(same_opening=most) == most < longest_run()

@@ -159,3 +159,18 @@ def test_the_seed_alone_moves_an_interval():
     stories, references = noisy(random.Random(3), 30, 0.5), ["a b c d e f g h"] * 30
     first, again, other = (score(stories, references, seed=seed)["bleu-2"] for seed in (0, 0, 1))
     assert first == again and first.value == other.value and first.low != other.low
+
+
+@pytest.mark.parametrize("story", ["we had fun. it was hot ...", "it ran (fast): wow .", "[male]. we left ."])
+def test_half_tokenised_text_is_tokenised(story):
+    assert score([story], [story.upper()], metrics="rouge-l")["rouge-l"].value == pytest.approx(100)
+
+
+def test_a_difference_is_over_the_items_that_both_systems_have_a_score_for():
+    systems = {"a": ["a b . a c .", "a a . a a ."], "b": ["a b . a c .", "one sentence ."]}
+    assert score(systems, metrics="rovist-nr").systems[1].scores["rovist-nr"].difference.value == 0
+
+
+def test_location_is_a_word_in_cased_text_and_a_placeholder_in_vists():
+    items = score(["A remote location.", "we saw location ."]).systems[0]._items
+    assert [item.story.reading for item in items] == ["A remote location.", "We saw the place."]

@@ -117,7 +117,10 @@ def test_systems_with_nothing_in_common_have_no_scores(vist):
         ('{"output_stories": [{"photo_sequence": []}]}', "entry 1 of output_stories"),
         ('{"id": "9", "photos": ["100.jpg"]}', "No row .* has sentences or text"),
         ("a story with no id .\n", "No line .* begins with"),
-        ("id\tstory\tseed\n9\ta story .\t1\n", "3 columns"),
+        ("id\tstory\tseed\n9\ta story .\t1\n", "more than two columns"),
+        ("9\ta story .\t0.93\n", "more than two columns"),
+        ('9,"a story , told .",gpt\n', "more than two columns"),
+        ("story id;the story;model name\n9;a story .;gpt\n", "more than two columns"),
         ("", "No line"),
     ],
 )
@@ -170,3 +173,20 @@ def test_what_generate_writes_scores_alike_in_both_formats(run, tmp_path):
     systems = {"file": tmp_path / "a.jsonl", "challenge": tmp_path / "b.json", "list": told}
     found = score(systems, data=data, protocol="sequence", subset=True)
     assert found.systems[0].n == 2 and values(found, 0) == values(found, 1) == values(found, 2)
+
+
+def test_a_quoted_cell_may_hold_what_looks_like_a_row(scored):
+    found = scored('9,"we saw a heron .\n10, or more"\n', subset=True, protocol="sequence")
+    assert found.systems[0]._items[0].story.tokens == "we saw a heron . 10 , or more"
+
+
+def test_a_repeated_header_and_a_stranger_join_no_story_and_a_stray_line_is_named(scored, caplog):
+    text = "id\tstory\n" + scoring.table(TOLD)
+    assert values(scored(text * 2 + "lisbon\tanother story .\n")) == pytest.approx(ALBUMS)
+    scored(text + "Total: 4\n")
+    assert "continue the story above: 6." in caplog.text
+
+
+def test_a_story_with_no_text_is_named(scored, caplog):
+    scored(scoring.rows(TOLD).replace('"text"', '"story"', 1))
+    assert "no text for 11" in caplog.text

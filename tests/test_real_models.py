@@ -66,6 +66,7 @@ def test_a_smaller_smolvlm_learns_a_story_from_its_photos(tmp_path):
         "model.base": "HuggingFaceTB/SmolVLM-256M-Instruct",
         "data.blind_share": 0,
         "data.topic_share": 0,
+        "decoding.guidance": 0,
         "train.epochs": 25,
         "train.warmup_steps": 2,
         "train.learning_rate": 2e-3,

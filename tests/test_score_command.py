@@ -35,8 +35,8 @@ def test_json_has_a_signature_intervals_and_reasons(score):
         "systems"
     ]
     assert (first["name"], first["n"], list(first["scores"])) == ("ours", 3, ["bleu-4", "cider", "rovist-nr"])
-    parts = r"protocol:album\|split:test\|n:3\|refs:\w{8}\|tok:vist\|idf:split\|meteor:none\|resamples:1000@0"
-    assert re.fullmatch(rf"{parts}\|version:{taleframe.__version__}", first["signature"])
+    parts = r"protocol:album\|split:test\|n:3\|refs:\w{8}\|tok:vist\|idf:split-3-\w{8}\|meteor:none"
+    assert re.fullmatch(rf"{parts}\|resamples:1000@0\|version:{taleframe.__version__}", first["signature"])
     cider, undefined = first["scores"]["cider"], second["scores"]["rovist-nr"]
     assert (
         cider["low"] < cider["value"] < cider["high"] and second["scores"]["cider"]["difference"]["value"] < 0
@@ -122,3 +122,8 @@ def test_the_default_metrics_need_no_torch_and_no_java(vist, tmp_path):
         "assert not {'torch', 'transformers', 'matplotlib', 'taleframe.metrics.java'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, saved(tmp_path / "a", scoring.table(TOLD)), vist], check=True)
+
+
+def test_the_references_are_never_overwritten(score, vist):
+    assert score("-o", vist / "sis" / "test.story-in-sequence.json").refused("data set")
+    assert score().status == 0

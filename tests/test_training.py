@@ -11,6 +11,7 @@ from support.pictures import cut, save, scene
 
 import taleframe
 from taleframe import TaleframeError
+from taleframe.storytellers.folder import ModelFolder
 from taleframe.training.recipe import read_recipe
 
 # Runs the command, and kills it just before the nth file of a given name is put in place.
@@ -164,3 +165,12 @@ def test_a_recipe_extends_another_and_set_comes_last(tmp_path):
 def test_a_bad_setting_is_named_before_any_work(train, command, tmp_path, setting, words):
     assert command(*train.arguments(tmp_path / "run"), "--set", setting).refused(*words)
     assert not (tmp_path / "run").exists()
+
+
+def test_a_blend_lies_between_the_start_and_the_trained_weights(train, run, tmp_path):
+    train(tmp_path / "whole", start_from=run)
+    train(tmp_path / "part", start_from=run, blend=0.25)
+    start, whole, part = (ModelFolder.find(f).weights() for f in (run, tmp_path / "whole", tmp_path / "part"))
+    for name, weight in part.items():
+        assert (whole[name] - start[name]).abs().max() > 0.005
+        assert (weight - start[name].lerp(whole[name], 0.25)).abs().max() < 5e-4

@@ -10,11 +10,12 @@ from support.pictures import album, save, scene
 from transformers import AutoModelForImageTextToText, Idefics3ImageProcessorPil
 
 from taleframe import TaleframeError
-from taleframe.decoding.stepping import Row
+from taleframe.decoding.stepping import Draft, Row, Vocabulary
 from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import FeatureStore
 from taleframe.storytellers.base import Brief, Example
 from taleframe.storytellers.vlm.backbone import Backbone
+from taleframe.storytellers.vlm.bans import Bans
 from taleframe.storytellers.vlm.prompt import Prompter
 from taleframe.storytellers.vlm.settings import ModelSettings
 from taleframe.storytellers.vlm.storyteller import Vlm
@@ -155,3 +156,11 @@ def test_a_base_of_another_architecture_is_refused(base, tmp_path):
     (tmp_path / "config.json").write_text(json.dumps({"model_type": "gpt2"}))
     with pytest.raises(TaleframeError, match="is a gpt2 model, not a SmolVLM"):
         Backbone.load(str(tmp_path), CPU, remedy="")
+
+
+def test_words_that_close_a_story_wait_for_its_last_passage():
+    ban = Bans(Vocabulary(["", " ended", " Finally", " rowed"], 0)).early_endings([Brief(("a", "b"))])
+    first, last = torch.zeros(2, 4)
+    ban(Draft(Row(0)), first)
+    ban(Draft(Row(0, ((3,),))), last)
+    assert first.isfinite().tolist() == [True, False, False, True] and last.isfinite().all()

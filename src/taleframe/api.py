@@ -175,8 +175,11 @@ def generate(
     data, out = user_path(data), user_path(out)
     if batch_size < 1 or (limit is not None and limit < 1):
         raise TaleframeError("The batch size and the limit must be 1 or more.")
-    if out.exists() and (not out.is_file() or (data.exists() and out.samefile(data))):
-        raise TaleframeError(f"{out} is the data set itself, or not a file. Write the stories to a new file.")
+    if out.exists() and not out.is_file():
+        raise TaleframeError(f"{out} is not a file. Write the stories to a new file.")
+    from taleframe.corpus import refuse_overwriting
+
+    refuse_overwriting(out, [data])
     prepare_output(out)
     from taleframe.storytellers import generation
     from taleframe.storytellers.teller import decoding_for, voiced
@@ -218,13 +221,13 @@ def score(
     spice: StrPath | None = None,
     device: str = "auto",
     precision: str = "float32",
-    features: StrPath | None = None,
 ) -> Scores:
     """Score one system or several, with intervals, and a paired test of each against the first.
 
     With `data`, `stories` is a file, a list of files or a list of `Story`. Without it, `stories` is a list of
     strings, and `references[i]` is a string or a list of them for `stories[i]`. Either way, a mapping from
-    names to systems gives several. `models` maps a metric to the model that replaces its paper's.
+    names to systems gives several; with `data`, such a system may map ids to stories.
+    `models` maps a metric to the model that replaces its paper's.
     """
     from taleframe import corpus
     from taleframe.metrics import metric_names, request
@@ -235,6 +238,10 @@ def score(
 
     if data is not None and references is not None:
         raise TaleframeError("Both `references` and `data` give the references. Leave one out.")
+    if data is None and (split or subset):
+        raise TaleframeError(
+            "`split` and `subset` apply to a data set. Give it as `data`, or leave them out."
+        )
     if not 0 < resamples <= MAX_RESAMPLES or not timeout > 0:
         raise TaleframeError(f"The resamples must be 1 to {MAX_RESAMPLES:,}, and the timeout over 0.")
     source, names = _optional_path(data), metric_names(metrics)
@@ -249,7 +256,6 @@ def score(
         spice=_optional_path(spice),
         device=device,
         precision=precision,
-        features=_optional_path(features),
     )
     scorer, builder = Scorer(names, options), Builder(punctuation, idf)
     if source:

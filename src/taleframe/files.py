@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -58,11 +58,6 @@ def prepare_output(path: Path) -> None:
         raise cannot_write(path, error) from None
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise cannot_write(path, PermissionError("Permission denied"))
-
-
-def refuse_overwriting(path: Path, inputs: Iterable[Path]) -> None:
-    if any(path.resolve() == each.expanduser().resolve() for each in inputs):
-        raise TaleframeError(f"{path} is already in use by this command. Write to a new file.")
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:

@@ -18,7 +18,9 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _UNTOKENISED = re.compile(
-    r"""[A-Z"“”‘’…]|[\w\]][,!?;](?: |$)|[\w\]]\.$|\w{4}\. |\w(?:n't|'s|'re|'m|'ve|'ll|'d)\b"""
+    rf"""[A-Z"“”‘’…] | \(\w | [\w\]](?:[,!?;:)]|\.\.\.)(?:\s|$) | [\w\]]\.$ | \w(?:n't|'s|'re|'m|'ve|'ll|'d)\b
+    | (?<![\w.])(?!(?:{_TITLES})\.)\w\w+\.\s | \]\.\s""",
+    re.VERBOSE,
 )
 _PLAIN_PUNCTUATION = str.maketrans({"’": "'", "‘": "'", "“": '"', "”": '"', "…": "..."})
 _STAND_INS = {
@@ -58,12 +60,12 @@ def sentences_of(text: str) -> list[str]:
     return re.split(r"(?:(?<= [.!?])|(?<= [.!?] '')) (?![.!?]+(?: |$)|'')", text) if text else []
 
 
-def reading_form(text: str, *, keep_placeholders: bool = False) -> str:
+def reading_form(text: str, *, keep_placeholders: bool = False, was_cased: bool = False) -> str:
     """Capitals, joined punctuation and plain words in place of placeholders."""
     text = one_line(text)
     if not keep_placeholders:
         # "location" and "organization" are also ordinary words, so only VIST's own text loses them.
-        from_vist = text == scoring_form(text)
+        from_vist = not was_cased and text == scoring_form(text)
         text = _BRACKETED.sub(_stand_in, text)
         if from_vist:
             text = _BARE.sub(_stand_in, text)

@@ -7,7 +7,7 @@ from typer import Argument, Option
 from taleframe import api
 from taleframe.cli import options
 from taleframe.errors import TaleframeError
-from taleframe.files import prepare_output, refuse_overwriting, write_atomically
+from taleframe.files import prepare_output, write_atomically
 
 
 def score(
@@ -46,9 +46,9 @@ def score(
     spice: Annotated[str | None, Option(metavar="FOLDER", help="The folder of spice-1.0.jar.")] = None,
     device: options.Device = "auto",
     precision: options.Precision = "float32",
-    features: options.Features = None,
 ) -> None:
     """Score stories, with intervals and a paired test of each system against the first."""
+    from taleframe.corpus import refuse_overwriting
     from taleframe.render import scores
 
     format, taken = scores.format_for(format, output), [*map(Path, stories), Path(data)]
@@ -75,7 +75,6 @@ def score(
         spice=spice,
         device=device,
         precision=precision,
-        features=features,
     )
     written = api.export(result, output, format=format)
     if output:

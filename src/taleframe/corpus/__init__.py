@@ -1,5 +1,6 @@
 """Data sets: a VIST folder as its authors distribute it, or a stories file."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from taleframe.corpus import stories_file, vist
@@ -7,7 +8,7 @@ from taleframe.corpus.corpus import Corpus, split_name
 from taleframe.errors import TaleframeError
 from taleframe.story import Story
 
-__all__ = ["Corpus", "read", "read_split"]
+__all__ = ["Corpus", "read", "read_split", "refuse_overwriting"]
 
 
 def read(data: Path, splits: tuple[str, ...] | None = None, with_captions: bool = True) -> Corpus:
@@ -29,3 +30,11 @@ def read_split(data: Path, split: str | None, with_captions: bool = True) -> tup
             f"{data} has no story in the split {name!r}. `taleframe check` lists its splits."
         )
     return name or "all", stories
+
+
+def refuse_overwriting(out: Path, inputs: Iterable[Path]) -> None:
+    """An output is neither one of the command's other files, nor a file of VIST's."""
+    if (out.exists() and vist.is_annotation_file(out)) or any(
+        out.resolve() == each.expanduser().resolve() for each in inputs
+    ):
+        raise TaleframeError(f"{out} is the data set itself, or in use by this command. Write to a new file.")

@@ -1,22 +1,19 @@
 """A system's stories, in the shapes that VIST papers release: recognised by content, whatever the suffix."""
 
 import json
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from taleframe.corpus import stories_file
+from taleframe.corpus import stories_file, table
 from taleframe.errors import TaleframeError, first_line
 from taleframe.files import read_text
+from taleframe.progress import log
 from taleframe.story import Story
 from taleframe.text import scoring_form, sentences_of
 
 SHAPES = "a stories file, the 2018 challenge's JSON, JSON from ids to stories, or rows of an id and a story"
-
-_ROW = re.compile(r'[ \ufeff]*"?(?P<key>[^\t,;"]*?)"? *(?P<separator>[\t,;])(?P<rest>.*)')
-_QUOTED = re.compile(r'\s*"((?:[^"]|"")*)"\s*')
 
 
 @dataclass(frozen=True)
@@ -26,10 +23,11 @@ class Told:
     key: str
     passages: tuple[str, ...]  # a single one for a story that is not split
     photos: tuple[Path, ...] = ()
+    album_id: str = ""
 
     @classmethod
     def of(cls, story: Story) -> "Told":
-        return cls(story.id, story.sentences or (story.text,), story.photos)
+        return cls(story.id, story.sentences or (story.text,), story.photos, story.album_id)
 
 
 class _Object(dict[str, Any]):
@@ -44,9 +42,9 @@ def read(path: Path, known: Collection[str]) -> list[Told]:
     """`known` holds the data set's ids, which tell a table's rows from its title and its header."""
     if path.is_dir():
         raise TaleframeError(f"{path} is a folder. Name {SHAPES}.")
-    text = read_text(path).strip()
-    if not text.startswith(("{", "[")):
-        return _table(text, known, path)
+    whole = read_text(path)
+    if not (text := whole.strip()).startswith(("{", "[")):
+        return _table(whole, known, path)
     try:
         document, end = json.JSONDecoder(object_pairs_hook=_Object).raw_decode(text)
     except (ValueError, RecursionError) as error:
@@ -71,7 +69,12 @@ def keyed(pairs: Sequence[tuple[object, Any]], where: str) -> list[Told]:
         if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
             raise TaleframeError(f"{where}: the story of {key!r:.60} is not text. Give {SHAPES}.")
     short = [len(sentences_of(scoring_form(text))) < 3 for _, texts in listed if texts[1:] for text in texts]
-    if 2 * sum(short) >= len(short):
+    as_passages = 2 * sum(short) >= len(short)
+    if short:
+        log.info(
+            "Read each list in %s as %s.", where, "a story's passages" if as_passages else "whole stories"
+        )
+    if as_passages:
         return [Told(key, tuple(texts)) for key, texts in listed]
     return [Told(key, (text,)) for key, texts in listed for text in texts or [""]]
 
@@ -104,31 +107,15 @@ def _challenge(entries: Any, path: Path) -> list[Told]:
                 f"{path}, entry {number} of output_stories: it needs a list as photo_sequence and text as "
                 "story_text_normalized. Mend or remove it."
             )
-        told.append(Told("", (text,), tuple(Path(f"{str(photo).strip()}.jpg") for photo in photos)))
+        files = tuple(Path(f"{str(photo).strip()}.jpg") for photo in photos)
+        told.append(Told("", (text,), files, str(fields.get("album_id", ""))))
     return told
 
 
 def _table(text: str, known: Collection[str], path: Path) -> list[Told]:
-    """Not the csv module: released tables quote nothing, so it would take a story's quote for its own."""
-    lines = [(line, _ROW.fullmatch(line)) for line in text.split("\n") if line.strip(" \t,;")]
-    first = next((at for at, (_, row) in enumerate(lines) if row and row["key"] in known), None)
-    if first is None:
+    if (rows := table.read(text, known, path)) is None:
         raise TaleframeError(
             f"No line of {path} begins with an album's or a story's id from the data set. "
             f"Check --data and --split, and give {SHAPES}."
         )
-    separator = lines[first][1]["separator"]  # type: ignore[index]
-    rows: list[tuple[str, list[str]]] = []
-    for line, row in lines:
-        key = row["key"] if row and row["separator"] == separator else line.strip()
-        if key in known or (row and re.fullmatch(r"\S*\d\S*", key)):
-            rows.append((key, [row["rest"] if row else ""]))
-        elif rows:
-            rows[-1][1].append(line)  # a line break inside a story
-        elif (names := line.rstrip(" \t,;").split(separator))[2:] and all(" " not in name for name in names):
-            raise TaleframeError(f"{path} has {len(names)} columns. Keep two: the id and the story.")
-    return [Told(key, (_unquoted(" ".join(parts).rstrip(separator)),)) for key, parts in rows]
-
-
-def _unquoted(field: str) -> str:
-    return quoted[1].replace('""', '"') if (quoted := _QUOTED.fullmatch(field)) else field
+    return [Told(key, (story,)) for key, story in rows]

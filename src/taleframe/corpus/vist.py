@@ -49,6 +49,10 @@ def read(folder: Path, splits: tuple[str, ...] | None = None, with_captions: boo
     return corpus
 
 
+def is_annotation_file(path: Path) -> bool:
+    return path.name.lower().endswith((f".{_STORIES}.json", f".{_CAPTIONS}.json"))
+
+
 def _index(folder: Path) -> tuple[dict[str, Path], dict[str, str]]:
     """Annotation files by name and photos by id, at any depth, since the archives unpack in many ways."""
     annotations, photos, seen = dict[str, Path](), dict[str, str](), set[Path]()

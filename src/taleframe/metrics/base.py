@@ -20,6 +20,7 @@ class Text:
 
     passages: tuple[str, ...]  # a single one for a story that is not split
     tokens: str  # joined by spaces, and without punctuation if the protocol drops it
+    was_cased: bool = False  # and so its "location" is a word, not one of VIST's placeholders
 
     @property
     def sentences(self) -> list[str]:
@@ -28,7 +29,7 @@ class Text:
     @property
     def reading(self) -> str:
         """What models and people read. It comes from the scoring form, so no system gains by its capitals."""
-        return reading_form(" ".join(self.passages))
+        return reading_form(" ".join(self.passages), was_cased=self.was_cased)
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,6 @@ class Options:
     spice: Path | None = None
     device: str = "auto"
     precision: str = "float32"
-    features: Path | None = None
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ def _is_split(item: Item) -> bool:
 
 
 def _prompts(passages: Iterable[str]) -> list[str]:
-    return [f"A photo depicts {reading_form(passage)}" for passage in passages]
+    return [f"A photo depicts {reading_form(passage, was_cased=True)}" for passage in passages]
 
 
 def _scores(grounding: Grounding, item: Item, with_references: bool) -> list[float]:

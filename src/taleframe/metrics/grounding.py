@@ -27,7 +27,7 @@ class Grounding:
             raise TaleframeError(f"For every item, {NO_PHOTOS}. `taleframe check` counts the photos.")
         choice = Choice.of(metric, evaluation.options)
         encoder, self.signature = ImageText(choice.name, choice.runtime, choice.remedy), choice.signature()
-        with FeatureStore.on_disk(encoder, evaluation.options.features) as store:
+        with FeatureStore.on_disk(encoder) as store:
             features, errors = store.fill(photo for item in items for photo in item.photos)
             self._photos = {photo: normalize(each.load().float(), dim=-1) for photo, each in features.items()}
         for error in errors:

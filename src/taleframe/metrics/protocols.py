@@ -47,6 +47,10 @@ class Protocol:
                 [each.key for each in told if each.key not in self._albums], told, where
             )
             first = {each.key: each for each in reversed(told)}
+            if len(first) < len(told):
+                log.info(
+                    "Took the first story for each album, %d of the %d in %s.", len(first), len(told), where
+                )
             return {
                 album: Told(album, first[album].passages, self._only_sequence(stories))
                 for album, stories in self.items.items()
@@ -109,7 +113,8 @@ class Protocol:
         found = self._by_photo_ids.get(_photo_ids(told.photos), [])
         if len(found) > 1:  # a user's albums may each have a 1.jpg
             same = [story for story in found if _real(story.photos) == _real(told.photos)]
-            found = same or [story for story in found if story.id == self._sequence_of.get(told.key)]
+            named = [story for story in found if story.id == self._sequence_of.get(told.key)]
+            found = same or named or [s for s in found if told.album_id == (s.album_id or s.id)]
         return found[0].id if found else None
 
     def _only_sequence(self, stories: Sequence[Story]) -> tuple[Path, ...]:

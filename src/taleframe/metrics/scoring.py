@@ -1,6 +1,6 @@
 """Running the metrics over the systems. One metric's failure never costs the others."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from importlib import import_module
@@ -11,7 +11,7 @@ import numpy as np
 from taleframe.errors import TaleframeError, first_line
 from taleframe.files import digest
 from taleframe.metrics import FAMILIES, Family
-from taleframe.metrics.base import Evaluation, Options, Statistics, System
+from taleframe.metrics.base import Evaluation, Options, Statistics, System, Text
 from taleframe.metrics.results import Difference, Score, Scores, SystemScores
 from taleframe.metrics.significance import Resampler, defined, interval, summable
 from taleframe.metrics.systems import HUMAN
@@ -107,18 +107,22 @@ class Scorer:
         own = [
             each.signature for each in outcomes.values() if isinstance(each, Statistics) and each.signature
         ]
-        references = digest([[text.tokens for text in item.references] for item in system.items])[:8]
         parts = [
             *(f"{key}:{settings[key]}" for key in ("protocol", "split")),
             f"n:{len(system.items)}",
-            f"refs:{references}",
-            *(f"{key}:{settings[key]}" for key in ("tok", "idf")),
+            f"refs:{_hash(item.references for item in system.items)}",
+            f"tok:{settings['tok']}",
+            f"idf:{settings['idf']}-{len(system.documents)}-{_hash(system.documents)}",
             *([] if any(part.startswith("meteor") for part in own) else ["meteor:none"]),
             *dict.fromkeys(own),
             f"resamples:{settings['resamples']}",
             f"version:{__version__}",
         ]
         return one_line("|".join(parts))
+
+
+def _hash(references: Iterable[Sequence[Text]]) -> str:
+    return digest([[text.tokens for text in texts] for texts in references])[:8]
 
 
 def _no_items(system: System) -> str:
@@ -148,15 +152,21 @@ def _score(system: System, ours: Outcome, first: Outcome, resampler: Callable[[i
     if ours.cut:
         notes.append(f"Items with a text cut at the model's token limit: {ours.cut:,}.")
     draws = resampler(len(items))
-    resampled = draws.bootstrap(ours) if n > 1 else np.array([np.nan])
-    low, high = interval(resampled)
-    difference = None
-    if isinstance(first, Statistics) and (theirs := _value(first)) is not None:
-        least, most = interval(resampled - draws.bootstrap(first))
-        difference = Difference(value=value - theirs, low=least, high=most, p=draws.p_value(ours, first))
+    low, high = interval(draws.bootstrap(ours))
+    difference = _difference(ours, first, draws) if isinstance(first, Statistics) else None
     return Score(
         value=value, low=low, high=high, n=n, note=" ".join(notes), difference=difference, items=items
     )
+
+
+def _difference(ours: Statistics, first: Statistics, draws: Resampler) -> Difference | None:
+    """On the items for which both are defined."""
+    both = (defined(ours) & defined(first))[:, None]
+    ours, first = (replace(each, rows=np.where(both, each.rows, np.nan)) for each in (ours, first))
+    if (value := _value(ours)) is None or (theirs := _value(first)) is None:
+        return None
+    low, high = interval(draws.bootstrap(ours) - draws.bootstrap(first))
+    return Difference(value=value - theirs, low=low, high=high, p=draws.p_value(ours, first))
 
 
 def _value(statistics: Statistics) -> float | None:

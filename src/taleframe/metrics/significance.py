@@ -22,6 +22,8 @@ class Resampler:
 
     def bootstrap(self, statistics: Statistics) -> Array:
         """The score of each resample, and NaN where it holds no item that the metric is defined for."""
+        if defined(statistics).sum() < 2:  # one item says nothing of the spread
+            return np.full(len(self._drawn), np.nan)
         rows = np.column_stack([summable(statistics), defined(statistics)])
         sums = np.concatenate([drawn @ rows for drawn in _blocks(self._drawn)])
         return np.where(sums[:, -1] > 0, statistics.pool(sums[:, :-1]), np.nan)

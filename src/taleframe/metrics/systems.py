@@ -6,9 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from taleframe.corpus.outputs import Told
-from taleframe.errors import TaleframeError
+from taleframe.errors import TaleframeError, a_few
 from taleframe.metrics.base import Item, System, Text
 from taleframe.metrics.protocols import Protocol
+from taleframe.progress import log
 from taleframe.story import Story
 from taleframe.text import is_tokenised, one_line, scoring_form
 
@@ -46,6 +47,9 @@ class Builder:
             name: [self._item(name, covered[item], human[item]) for item in ids]
             for name, covered in chosen.items()
         }
+        for name, own in items.items():
+            if empty := [item.id for item in own if not item.story.tokens]:
+                log.warning("%s has no text for %s. That is scored as an empty story.", name, a_few(empty))
         everything = [tuple(text for _, text in written) for written in human.values()]
         systems = [self._system(name, each, everything) for name, each in items.items()]
         if not baselines:
@@ -66,6 +70,8 @@ class Builder:
             tuple(self._text([text], f"A reference of item {at}") for text in texts if text.strip())
             for at, texts in enumerate(references)
         ]
+        if baselines and CONSTANT in told:
+            raise TaleframeError(f"A baseline is named {CONSTANT!r}. Give the system another name.")
         told = {**told, CONSTANT: [" ".join(_CONSTANT_STORY)] * len(human)} if baselines else told
         systems = []
         for name, stories in told.items():
@@ -109,7 +115,7 @@ class Builder:
             raise TaleframeError(f"{what} is over the limit of {MAX_TOKENS:,} tokens. Shorten or remove it.")
         if self._dropped:
             tokens = [token for token in tokens if token not in self._dropped]
-        return Text(formed, " ".join(tokens))
+        return Text(formed, " ".join(tokens), not (ready or "".join(passages).islower()))
 
 
 def _in_scoring_form(passages: Sequence[str]) -> tuple[str, ...]:
