@@ -14,12 +14,28 @@ from taleframe.encoders.store import Feature
 Piece = int | Feature  # a token, or the vectors that stand for a photo
 
 
+class _FewRowsLinear(nn.Linear):
+    """For the two rows of a guided step, the CPU's float32 kernel is thrice as fast with the weight first."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        rows = input.reshape(-1, self.in_features)
+        if len(rows) != 2:
+            return super().forward(input)
+        return (self.weight @ rows.T).T.contiguous().view(*input.shape[:-1], -1)
+
+
 class CausalModel(nn.Module):
     """A decoder-only language model whose prompts mix tokens and vectors."""
 
     def __init__(self, body: PreTrainedModel, head: nn.Module) -> None:
         super().__init__()
         self.body, self.head = body, head
+
+    def for_inference(self) -> None:
+        if self.body.device.type == "cpu" and self.body.dtype == torch.float32:
+            for module in self.modules():
+                if type(module) is nn.Linear and module.bias is None:
+                    module.__class__ = _FewRowsLinear
 
     def embed(self, pieces: Sequence[Piece]) -> list[Tensor]:
         """One (positions, width) tensor for each piece."""

@@ -66,6 +66,7 @@ class Vlm(Storyteller):
         vlm = cls(stored.model.model_copy(update={"base": str(base or stored.model.base)}), backbone)
         vlm.require_compatible(config)
         adapter.merge(backbone.language.body, stored.model, weights)
+        backbone.language.for_inference()
         return vlm
 
     def require_compatible(self, config: dict[str, Any]) -> None:
