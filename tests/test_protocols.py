@@ -184,7 +184,8 @@ def test_a_repeated_header_and_a_stranger_join_no_story_and_a_stray_line_is_name
     text = "id\tstory\n" + scoring.table(TOLD)
     assert values(scored(text * 2 + "lisbon\tanother story .\n")) == pytest.approx(ALBUMS)
     scored(text + "Total: 4\n")
-    assert "continue the story above: 6." in caplog.text
+    scored(f"n/a\t{TOLD['9']}\n" + scoring.table(TOLD))
+    assert "continue the story above: 6." in caplog.text and "line 1: left out" in caplog.text
 
 
 def test_a_story_with_no_text_is_named(scored, caplog):

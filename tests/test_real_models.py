@@ -31,7 +31,7 @@ def is_sound(story):
 
 def test_each_passage_names_what_its_photo_shows(shipped):
     story = shipped.tell(SAMPLES, title="Launch day")
-    shown = ["coffee espresso cup", "cat", "astronaut suit spacesuit", "rocket launch", "stars galaxies sky"]
+    shown = ["coffee espresso cup", "cat", "astronaut suit spacesuit", "rocket launch", "stars sky space"]
     assert is_sound(story) and words(story) & WE and not words(story) & I
     assert all(words(told) & words(any_of) for told, any_of in zip(story.sentences, shown, strict=True)), (
         story

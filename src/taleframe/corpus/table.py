@@ -13,6 +13,7 @@ from taleframe.progress import log
 _ROW = re.compile(r'[ \ufeff]*"?(?P<key>[^\t,;"]*?)"? *(?P<separator>[\t,;])(?P<rest>.*)')
 _QUOTED = r'"((?:[^"]|"")*+)"'
 _NO_CELLS = " \t,;"
+_HEADING_WORDS = 5  # a longer cell is a story, not the name of a column
 
 
 def read(text: str, known: Collection[str], path: Path) -> list[tuple[str, str]] | None:
@@ -44,6 +45,10 @@ def read(text: str, known: Collection[str], path: Path) -> list[tuple[str, str]]
             joined += [] if in_quotes else [number]
         else:
             header = line
+            if row and len(row["rest"].split()) > _HEADING_WORDS:
+                log.warning(
+                    "%s, line %d: left out, since %r is not an id in the data set.", path, number, key
+                )
     cells = [(key, " ".join(parts).rstrip(separator).strip()) for key, parts in rows]
     more = rf"{_QUOTED}{separator}|[\d.]+{separator}|.*{separator}[\d.]+$|.*\t"
     if re.sub(_QUOTED, "x", header).rstrip(_NO_CELLS).count(separator) > 1 or (
