@@ -46,7 +46,7 @@ def _bleurt_20(folder: Path, config: dict[str, Any], choice: Choice) -> tuple[An
     with loading(choice.name, folder):
         sizes = {key: config[key] for key in _SIZES if key in config}
         model = RemBertForSequenceClassification(
-            RemBertConfig(**sizes, input_embedding_size=config["embedding_size"], num_labels=1)
+            RemBertConfig(**sizes, input_embedding_size=config["embedding_size"], id2label={0: "bleurt"})
         )
         file = next(folder.glob("model.safetensors"), folder / "pytorch_model.bin")
         model.load_state_dict(
@@ -76,7 +76,8 @@ def _bert(choice: Choice) -> tuple[Any, Encode, int, int]:
 def _scores(
     model: Any, encode: Encode, start: int, end: int, pairs: Sequence[Pair]
 ) -> Iterator[tuple[float, bool]]:
-    room, rows, segments, cut, values = model.config.max_position_embeddings - 3, [], [], [], {}
+    room, rows, segments, cut = model.config.max_position_embeddings - 3, [], [], []
+    values: dict[int, float] = {}
     for pair in pairs:
         reference, story = map(encode, pair)
         cut.append(len(reference) + len(story) > room)

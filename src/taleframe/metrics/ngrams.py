@@ -1,5 +1,6 @@
 """The n-grams of many texts, counted once into flat arrays that BLEU, CIDEr and rep-n share."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -41,7 +42,7 @@ class Counts:
 class NGrams:
     def __init__(self, texts: Iterable[str]) -> None:
         self._index = {text: at for at, text in enumerate(dict.fromkeys(texts))}
-        vocabulary = defaultdict[str, int](lambda: len(vocabulary))
+        vocabulary = defaultdict[str, int](itertools.count().__next__)
         self.words = [list(map(vocabulary.__getitem__, text.split())) for text in self._index]
         self.lengths: Ints = np.array([len(words) for words in self.words], np.int64)
         flat = np.fromiter(chain.from_iterable(self.words), np.int64)

@@ -20,7 +20,7 @@ _UNNAMED = "system"
 def told_by(stories: Any, known: Collection[str]) -> dict[str, list[Told]]:
     """By name: from a file, a list of files, a list of `Story`, or a mapping from names to systems."""
     if not isinstance(stories, Mapping):
-        listed = [stories] if isinstance(stories, str | os.PathLike | Story) else list(stories)
+        listed: list[Any] = [stories] if isinstance(stories, str | os.PathLike | Story) else list(stories)
         if not listed or isinstance(listed[0], Story):
             stories = {_UNNAMED: listed}
         else:

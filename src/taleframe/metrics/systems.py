@@ -101,7 +101,7 @@ class Builder:
         story = self._text(told.passages, f"The story of {name} for {told.key}", ready)
         if len(story.passages) == 1 < len(told.photos) == len(story.sentences):
             story = replace(story, passages=tuple(story.sentences))
-        said = defaultdict(list)
+        said = defaultdict[Path, list[str]](list)
         for photos, text in human:
             for photo, passage in zip(photos, text.passages, strict=False):
                 said[photo] += [passage] if len(photos) == len(text.passages) else []
