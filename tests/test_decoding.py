@@ -182,9 +182,14 @@ def test_without_the_filters_it_repeats():
 
 @pytest.mark.parametrize("most", [1, 2])
 def test_only_so_many_passages_in_a_row_open_alike(language, most):
+    model = CausalModel(language.base_model, language.lm_head)  # with no memory, it would always open alike
+
     def longest_run(**settings):
-        stepper, decoding = cached(language, CONTEXTS), Decoding(min_tokens=1, max_tokens=3, **settings)
+        stepper, decoding = (
+            CausalStepper(model, lambda row: CONTEXTS[row.album]),
+            Decoding(min_tokens=1, **settings),
+        )
         told = sorted(decode(stepper, VOCABULARY, decoding, [8] * 8, [0] * 8), key=lambda pair: pair[0])
         return max(len(list(run)) for _, run in groupby(told, lambda pair: (pair[0], pair[1][0])))
 
-    assert longest_run(same_opening=most) == most < longest_run()
+    assert longest_run(same_opening=most) == most < longest_run(same_opening=most + 1)

@@ -81,8 +81,8 @@ def test_line_breaks_in_a_story_are_spaces(scored, shape, odd):
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_missing_item_is_named_unless_a_subset_is_asked_for(scored, shape):
-    text = shape({story: told for story, told in TOLD.items() if story != "20"})
-    with pytest.raises(TaleframeError, match=r"no story for album 22\. Use --subset"):
+    text = shape({story: told for story, told in TOLD.items() if story != "30"})
+    with pytest.raises(TaleframeError, match=r"no story for album 21\. Use --subset"):
         scored(text)
     assert "|n:2|" in scored(text, subset=True).systems[0].signature
 

@@ -49,7 +49,9 @@ class Sampler(Chooser):
         chosen = []
         for row, draft in enumerate(drafts):
             ranked, tokens = log_probs[row].softmax(-1).sort(descending=True, stable=True)
-            mass = ranked[: self.kept(ranked)].double().cumsum(0)
+            # In the vocabulary's order: rounding, which differs with the batch, can swap near ties.
+            tokens, order = tokens[: self.kept(ranked)].sort()
+            mass = ranked[order].double().cumsum(0)
             draw = torch.rand(1, generator=self.generators[draft.row.album], dtype=torch.double) * mass[-1]
             chosen.append(self.extend(drafts, log_probs, row, int(tokens[torch.searchsorted(mass, draw)])))
         return chosen
