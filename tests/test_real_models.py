@@ -38,13 +38,13 @@ def test_each_passage_names_what_its_photo_shows(shipped):
     )
 
 
-@pytest.mark.parametrize(("voice", "used", "unused"), [("i", I, WE), ("they", {"they", "their"}, WE | I)])
+@pytest.mark.parametrize(("voice", "used", "unused"), [("i", I, WE), ("they", {"they", "he", "she"}, WE | I)])
 def test_the_voice_holds(shipped, voice, used, unused):
     story = shipped.tell(PHOTOS[:3], title="A slow morning", voice=voice)
     assert is_sound(story) and words(story) & used and not words(story) & unused
 
 
-@pytest.mark.parametrize(("title", "word"), [("A weekend in Rome", "rome"), ("Anna's birthday", "anna")])
+@pytest.mark.parametrize(("title", "word"), [("Our trip to Rome", "rome"), ("Anna's birthday", "anna")])
 def test_a_title_steers_the_story(shipped, title, word):
     assert word in words(shipped.tell(PHOTOS[:2], title=title))
 

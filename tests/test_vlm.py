@@ -139,9 +139,9 @@ def test_the_photos_the_title_and_the_voice_all_reach_the_model(model, tmp_path)
 
 def test_an_untitled_album_is_told_under_its_topic(model, tmp_path):
     photos = album(tmp_path, 3)
-    untitled = model.tell(photos)
+    untitled = model.tell(photos, decoding={"guidance": 0})
     assert untitled.topic and not untitled.title
-    assert model.tell(photos, title=untitled.topic).sentences == untitled.sentences
+    assert model.tell(photos, title=untitled.topic, decoding={"guidance": 0}).sentences == untitled.sentences
 
 
 def test_a_seed_repeats_and_another_differs(model, tmp_path):
@@ -164,3 +164,12 @@ def test_words_that_close_a_story_wait_for_its_last_passage():
     ban(Draft(Row(0)), first)
     ban(Draft(Row(0, ((3,),))), last)
     assert first.isfinite().tolist() == [True, False, False, True] and last.isfinite().all()
+
+
+def test_guidance_favours_a_users_title_in_the_opening_alone(prompter, backbone):
+    def blind_row_has_title(steered, told):
+        pieces, _ = prompter.story(Brief(("a.", "b."), "Lisbon", "we", steered), told, blind=True)
+        return "Lisbon" in backbone.tokenizer.decode(pieces)
+
+    assert not blind_row_has_title(True, [])
+    assert blind_row_has_title(False, []) and blind_row_has_title(True, [prompter.passage("Hi.")])

@@ -27,6 +27,7 @@ class Brief:
     views: tuple[View, ...]
     title: str = ""
     voice: str = ""
+    steered: bool = False  # the title is the user's, not a topic that the storyteller named
 
 
 @dataclass(frozen=True)

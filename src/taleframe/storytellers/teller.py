@@ -63,7 +63,8 @@ class Teller:
         named = storyteller.topics(list(untitled.values())) if untitled else []
         topics = dict(zip(untitled, named, strict=True))
         briefs = [
-            Brief(job.views, topics.get(at, job.story.title), job.story.voice) for at, job in enumerate(jobs)
+            Brief(job.views, topics.get(at, job.story.title), job.story.voice, at not in topics)
+            for at, job in enumerate(jobs)
         ]
         lengths, seeds = [len(job.views) for job in jobs], [job.seed % 2**63 for job in jobs]
         passages: list[list[str]] = [[] for _ in jobs]

@@ -42,7 +42,9 @@ class Prompter:
         self, brief: Brief, told: Sequence[Tokens], blind: bool = False
     ) -> tuple[list[Piece], list[int]]:
         """All that is read before the next passage, and the index at which each earlier one starts."""
-        title = self._encode(" " + one_line(brief.title))[:_TITLE_TOKENS] if brief.title else []
+        # Guidance favours what its blind row cannot see. For the opening, that includes a user's title.
+        hidden = not brief.title or (blind and brief.steered and not told)
+        title = [] if hidden else self._encode(" " + one_line(brief.title))[:_TITLE_TOKENS]
         pieces: list[Piece] = [self._start, *self._encode(f'User: Tell a story as "{brief.voice}". Title:')]
         pieces += [*title, self._end]
         starts = []
