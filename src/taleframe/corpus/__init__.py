@@ -6,6 +6,7 @@ from pathlib import Path
 from taleframe.corpus import stories_file, vist
 from taleframe.corpus.corpus import Corpus, split_name
 from taleframe.errors import TaleframeError
+from taleframe.files import user_path
 from taleframe.story import Story
 
 __all__ = ["Corpus", "read", "read_split", "refuse_overwriting"]
@@ -35,6 +36,7 @@ def read_split(data: Path, split: str | None, with_captions: bool = True) -> tup
 def refuse_overwriting(out: Path, inputs: Iterable[Path]) -> None:
     """An output is neither one of the command's other files, nor a file of VIST's."""
     if (out.exists() and vist.is_annotation_file(out)) or any(
-        out.resolve() == each.expanduser().resolve() for each in inputs
+        out.samefile(each) if out.exists() and each.exists() else out.resolve() == each.resolve()
+        for each in map(user_path, inputs)
     ):
         raise TaleframeError(f"{out} is the data set itself, or in use by this command. Write to a new file.")

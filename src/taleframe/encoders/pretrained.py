@@ -31,8 +31,6 @@ def loading(name: str, folder: Path) -> Iterator[None]:
     transformers_logging.disable_progress_bar()
     try:
         yield
-    except TaleframeError:
-        raise
     except Exception as error:  # the libraries raise plain exceptions
         raise TaleframeError(
             f"Cannot load {name} from {folder}: {first_line(error):.150}. Replace it."
@@ -47,7 +45,11 @@ def load_frozen(kind: Any, name: str, folder: Path, runtime: Runtime) -> Any:
     """The model in a folder that `fetch` gave, as the transformers class `kind`."""
     with loading(name, folder):
         model, report = kind.from_pretrained(
-            folder, dtype=runtime.dtype, trust_remote_code=False, output_loading_info=True
+            folder,
+            dtype=runtime.dtype,
+            use_safetensors=any(folder.glob("model*.safetensors")),
+            trust_remote_code=False,
+            output_loading_info=True,
         )
     # transformers would fill them at random. BERT's pooler is absent from models that never use it.
     if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:

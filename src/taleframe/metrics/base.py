@@ -1,7 +1,7 @@
 """What a metric is given, and what it gives back: statistics for each item, and a way to pool them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -50,12 +50,12 @@ class System:
 
 @dataclass(frozen=True)
 class Options:
-    protocol: str = "sequence"
-    models: Mapping[str, str] = field(default_factory=dict)  # by metric
-    timeout: float = 60
-    spice: Path | None = None
-    device: str = "auto"
-    precision: str = "float32"
+    protocol: str
+    models: Mapping[str, str]  # by metric
+    timeout: float
+    spice: Path | None
+    device: str
+    precision: str
 
 
 @dataclass(frozen=True)
