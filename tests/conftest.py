@@ -6,7 +6,7 @@ from pathlib import Path
 import platformdirs
 import pytest
 from hypothesis import settings
-from support.data import stories_file
+from support.data import captioned_file, stories_file
 
 import taleframe
 from taleframe.cli import main
@@ -70,6 +70,22 @@ def run(tmp_path_factory, base, data):
 @pytest.fixture(scope="session")
 def model(run):
     return taleframe.load(run, device="cpu", precision="float32")
+
+
+@pytest.fixture(scope="session")
+def frozen(tmp_path_factory):
+    """A folder that holds a tiny `siglip` and a tiny `gpt2`."""
+    from support.prefix_models import gpt2, siglip
+
+    folder = tmp_path_factory.mktemp("frozen")
+    siglip(folder / "siglip")
+    gpt2(folder / "gpt2")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def captioned(tmp_path_factory):
+    return captioned_file(tmp_path_factory.mktemp("captioned"))
 
 
 @dataclass

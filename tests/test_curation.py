@@ -6,8 +6,8 @@ import pytest
 
 from taleframe import corpus
 from taleframe.story import Story
+from taleframe.storytellers.style.voice import voice_of
 from taleframe.storytellers.vlm.curation import curate
-from taleframe.storytellers.vlm.voice import voice_of
 from taleframe.text import scoring_form
 
 TOLD = (

@@ -42,7 +42,9 @@ def prompt_for(contexts):
 
 
 def cached(language, contexts):
-    return CausalStepper(CausalModel(language.base_model, language.lm_head), prompt_for(contexts))
+    return CausalStepper(
+        CausalModel(language.base_model, language.lm_head), lambda rows: list(map(prompt_for(contexts), rows))
+    )
 
 
 class Uncached:
@@ -186,7 +188,7 @@ def test_only_so_many_passages_in_a_row_open_alike(language, most):
 
     def longest_run(**settings):
         stepper, decoding = (
-            CausalStepper(model, lambda row: CONTEXTS[row.album]),
+            CausalStepper(model, lambda rows: [CONTEXTS[row.album] for row in rows]),
             Decoding(min_tokens=1, **settings),
         )
         told = sorted(decode(stepper, VOCABULARY, decoding, [8] * 8, [0] * 8), key=lambda pair: pair[0])

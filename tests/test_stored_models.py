@@ -18,15 +18,27 @@ from taleframe.encoders.store import FeatureStore
 class Counting:
     side = 16
 
-    def __init__(self, name="mean", stop_after=None):
+    def __init__(self, name="mean", stop_after=None, batch_size=1):
         self.name = self.identity = name
+        self.batch_size, self.batches = batch_size, []
         self.calls, self.stop_after = 0, stop_after
 
-    def encode(self, picture):
+    def encode(self, pictures):
         if self.calls == self.stop_after:
             raise KeyboardInterrupt
         self.calls += 1
-        return torch.tensor(picture.getpixel((0, 0)), dtype=torch.float32)
+        self.batches.append(len(pictures))
+        return torch.tensor([picture.getpixel((0, 0)) for picture in pictures], dtype=torch.float32)
+
+
+def test_photos_are_encoded_in_batches_around_a_broken_one(tmp_path):
+    photos, encoder = album(tmp_path, 6), Counting(batch_size=3)
+    photos[-1].write_bytes(b"")
+    with FeatureStore(encoder, None) as batched, FeatureStore(Counting(), None) as single:
+        (ours, errors), (theirs, _) = batched.fill(photos), single.fill(photos)
+        assert all(torch.equal(ours[photo].load(), theirs[photo].load()) for photo in photos[:-1])
+    assert encoder.batches == [3, 2]
+    assert [error.path for error in errors] == photos[-1:]
 
 
 def test_features_are_keyed_by_content(tmp_path):

@@ -14,8 +14,8 @@ from taleframe.decoding.stepping import Draft, Row, Vocabulary
 from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import FeatureStore
 from taleframe.storytellers.base import Brief, Example
+from taleframe.storytellers.style.bans import Bans
 from taleframe.storytellers.vlm.backbone import Backbone
-from taleframe.storytellers.vlm.bans import Bans
 from taleframe.storytellers.vlm.prompt import Prompter
 from taleframe.storytellers.vlm.settings import ModelSettings
 from taleframe.storytellers.vlm.storyteller import Vlm
@@ -47,7 +47,7 @@ def test_the_parts_give_the_logits_of_the_whole_model(base, backbone, tmp_path):
     )
     with FeatureStore(backbone.encoder, None) as store:
         (feature,) = store.fill([photo])[0].values()
-        (ours,) = backbone.language.log_probs([[0, 2, feature, 2, 77]], [[4]])
+        (ours,), _ = backbone.language.read([[0, 2, feature, 2, 77]], [[4]])
         ids = torch.tensor([[0, 2, *[SPECIAL.index("<image>")] * len(feature.load()), 2]])
     pixels = backbone.encoder.pixels(scene(1, size=(SIDE, SIDE)))[None]
     theirs = whole(input_ids=ids, pixel_values=pixels).logits[0, -1].log_softmax(-1)[77]

@@ -1,6 +1,6 @@
 """Turn ordered photos into a story. The names here are the whole public API."""
 
-from taleframe.api import Model, check, export, generate, load, score, tell, train
+from taleframe.api import Model, check, export, generate, load, run_sweep, score, tell, train
 from taleframe.errors import TaleframeError
 from taleframe.metrics.results import Scores
 from taleframe.story import Story
@@ -15,6 +15,7 @@ __all__ = [
     "export",
     "generate",
     "load",
+    "run_sweep",
     "score",
     "tell",
     "train",

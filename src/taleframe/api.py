@@ -53,7 +53,8 @@ def load(
 ) -> Model:
     """Load a shipped storyteller by name, a run folder or a Hub id.
 
-    `base` is a local copy of the frozen model, which is otherwise downloaded once.
+    `base` is a local copy of the frozen model, which is otherwise downloaded once. For `prefix`, which has
+    two, it is the folder that holds them.
     """
     return Model(_teller(_folder(model), device, precision, base))
 
@@ -259,14 +260,54 @@ def score(
     )
     scorer, builder = Scorer(names, options), Builder(punctuation, idf)
     if source:
-        split, human = corpus.read_split(source, split, with_captions=False)
+        split, human = corpus.read_split(source, split, with_captions="caption-match" in names)
         items = Protocol(protocol, human)
         systems = builder.from_data(request.told_by(stories, items.ids), items, subset, baselines)
     else:
         systems = builder.from_strings(*request.strings_by(stories, references), baselines)
     tokens = "vist" if punctuation else "vist-no-punctuation"
     settings = {"protocol": protocol, "split": split or "none", "tok": tokens, "idf": idf}
-    return scorer.score(systems, settings, resamples, seed, baselines=baselines)
+    return scorer.summarise(systems, scorer.measure(systems), settings, resamples, seed, baselines=baselines)
+
+
+def run_sweep(
+    grid: StrPath,
+    *,
+    data: StrPath,
+    out: StrPath,
+    dry_run: bool = False,
+    recipe: StrPath | None = None,
+    start: StrPath | None = None,
+    seeds: Iterable[int] | None = None,
+    overrides: Mapping[str, object] | None = None,
+    metrics: str | Iterable[str] | None = None,
+    split: str = "test",
+    from_captions: int = 0,
+    batch_size: int = 32,
+    device: str = "auto",
+    precision: str = "float32",
+    features: StrPath | None = None,
+) -> str:
+    """Train, tell and score a grid, or carry on with it, and return its report as Markdown.
+
+    With `dry_run`, return the list of runs instead. `recipe`, `start`, `seeds` and `metrics` replace the
+    grid's own. `overrides` changes every run, or narrows an axis to a value or a list of them.
+    """
+    if batch_size < 1 or from_captions < 0:
+        raise TaleframeError("The batch size must be 1 or more, and the count of sequences 0 or more.")
+    from taleframe.encoders.runtime import Runtime
+    from taleframe.sweep.grid import read_grid
+    from taleframe.sweep.run import Sweep
+    from taleframe.sweep.trials import trials_of
+
+    given = {"recipe": recipe, "start": start, "seeds": seeds, "metrics": metrics}
+    replaced = {
+        k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in given.items() if v is not None
+    }
+    found = read_grid(grid if isinstance(grid, str) else user_path(grid), replaced, overrides or {})
+    trials, runtime = trials_of(user_path(data), split, from_captions), Runtime.choose(device, precision)
+    sweep = Sweep(found, user_path(data), user_path(out), trials, runtime, _optional_path(features))
+    return sweep.listing() if dry_run else sweep.carry_out(batch_size)
 
 
 def _untold(

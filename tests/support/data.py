@@ -34,6 +34,20 @@ def stories_file(folder):
     return write_rows(folder / "stories.jsonl", rows)
 
 
+def captioned_file(folder):
+    """Captions for all; photos for one train story, and for the two test stories."""
+    rows = []
+    for n, split in enumerate(["train"] * 6 + ["val"] * 3 + ["test"] * 2):
+        sentences, photos = STORIES[n % 6], [f"photos/{n}-{at}.jpg" for at in range(3)]
+        for at, photo in enumerate(photos if n == 0 or split == "test" else []):
+            save(folder / photo, scene(10 * n + at))
+        shown = [[" ".join(sentence.split()[-3:])] for sentence in sentences]
+        rows.append(
+            {"id": f"s{n}", "split": split, "photos": photos, "sentences": sentences, "captions": shown}
+        )
+    return write_rows(folder / "stories.jsonl", rows)
+
+
 def annotations(story, first_photo, texts=FIVE, album="a1", **fields):
     ids = {"story_id": story, "album_id": album, **fields}
     return [

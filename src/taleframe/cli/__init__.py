@@ -10,6 +10,7 @@ import typer
 from taleframe.cli.check import check
 from taleframe.cli.generate import generate
 from taleframe.cli.score import score
+from taleframe.cli.sweep import sweep
 from taleframe.cli.tell import tell
 from taleframe.cli.train import train
 from taleframe.errors import TaleframeError, first_line
@@ -20,7 +21,7 @@ from taleframe.version import __version__
 app = typer.Typer(
     add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}
 )
-for command in (tell, check, train, generate, score):
+for command in (tell, check, train, generate, score, sweep):
     app.command()(command)
 
 

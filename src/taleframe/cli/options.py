@@ -9,7 +9,7 @@ from typer import Option
 
 from taleframe.errors import TaleframeError
 
-Model = Annotated[str, Option("--model", metavar="MODEL", help="vlm, a run folder or a Hub id.")]
+Model = Annotated[str, Option("--model", metavar="MODEL", help="vlm, prefix, a run folder or a Hub id.")]
 Data = Annotated[str, Option("--data", metavar="DATA", help="A VIST folder or a stories file.")]
 Split = Annotated[str | None, Option(metavar="NAME", help="[default: test for VIST, else every row]")]
 Output = Annotated[Path | None, Option("-o", "--output", metavar="FILE", help="Write to this file.")]
@@ -25,7 +25,10 @@ Decoding = Annotated[
 Seed = Annotated[int, Option(metavar="N", help="For top-k and nucleus: another seed gives another story.")]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:1 or mps.")]
 Precision = Annotated[str, Option(metavar="NAME", help="float32, bfloat16, or auto for the faster.")]
-Base = Annotated[str | None, Option(metavar="FOLDER", help="A local copy of the frozen model.")]
+Base = Annotated[
+    str | None,
+    Option(metavar="FOLDER", help="A local copy of the frozen model; for prefix, the folder above both."),
+]
 Features = Annotated[str | None, Option(metavar="FILE", help="The feature store. [default: in your cache]")]
 
 

@@ -1,7 +1,9 @@
 """The stepping interface over a transformers language model, with a key-value cache."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +13,20 @@ from transformers import DynamicCache, DynamicLayer, PreTrainedModel
 from taleframe.decoding.stepping import Row, Step
 from taleframe.encoders.store import Feature
 
-Piece = int | Feature  # a token, or the vectors that stand for a photo
+_ROW_POSITIONS = 64  # short sequences share a row of about this length
+
+
+@dataclass(frozen=True, eq=False)
+class Vectors:
+    """Vectors that a storyteller has computed, such as a prefix."""
+
+    rows: Tensor  # (positions, width)
+
+    def load(self) -> Tensor:
+        return self.rows
+
+
+Piece = int | Feature | Vectors  # a token, or vectors in the place of some
 
 
 class _FewRowsLinear(nn.Linear):
@@ -45,24 +60,50 @@ class CausalModel(nn.Module):
             t if isinstance(p, int) else p.load().to(t) for p, t in zip(pieces, tokens.split(1), strict=True)
         ]
 
-    def log_probs(
+    def read(
         self, sequences: Sequence[Sequence[Piece]], scored: Sequence[Sequence[int]]
-    ) -> list[Tensor]:
-        """For each sequence, the differentiable log-probability of its tokens at the indices `scored`."""
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        """For each sequence, the differentiable log-probabilities of its tokens at the indices `scored`.
+
+        With them come the final-layer states that predict those tokens, each (scored tokens, width).
+        """
         embedded = [self.embed(sequence) for sequence in sequences]
-        # Attention is causal, so padding on the right needs no mask.
-        inputs = pad_sequence([torch.cat(pieces) for pieces in embedded], batch_first=True)
-        hidden = self.body(inputs_embeds=inputs, use_cache=False).last_hidden_state
-        states, targets = [], list[Piece]()
-        for row, (sequence, pieces, indices) in enumerate(zip(sequences, embedded, scored, strict=True)):
-            ends = torch.tensor([len(piece) for piece in pieces]).cumsum(0)
-            states.append(hidden[row, ends[[i - 1 for i in indices]] - 1])
+        hidden, starts = self._packed([torch.cat(pieces[:-1]) for pieces in embedded])
+        places, targets = list[int](), list[Piece]()
+        for sequence, pieces, indices, start in zip(sequences, embedded, scored, starts, strict=True):
+            ends = list(accumulate(map(len, pieces), initial=start))
+            places += [ends[i] - 1 for i in indices]
             targets += [sequence[i] for i in indices]
-        logits = self.head(torch.cat(states)).float()  # (scored tokens, vocabulary)
+        states, sizes = hidden[places], [len(indices) for indices in scored]
+        logits = self.head(states).float()  # (scored tokens, vocabulary)
         losses = nn.functional.cross_entropy(
             logits, torch.tensor(targets, device=logits.device), reduction="none"
         )
-        return list((-losses).split([len(indices) for indices in scored]))
+        return list((-losses).split(sizes)), list(states.split(sizes))
+
+    def _packed(self, inputs: Sequence[Tensor]) -> tuple[Tensor, list[int]]:
+        """The final-layer states of all inputs as (positions, width), and where each input's begin.
+
+        Short inputs share rows, since padding each to the longest would double the work.
+        """
+        count = min(len(inputs), math.ceil(sum(map(len, inputs)) / _ROW_POSITIONS))
+        rows, filled, places = [list[Tensor]() for _ in range(count)], [0] * count, {}
+        for at in sorted(range(len(inputs)), key=lambda at: -len(inputs[at])):
+            row = filled.index(min(filled))
+            places[at] = (row, filled[row])
+            rows[row].append(inputs[at])
+            filled[row] += len(inputs[at])
+        # Attention is causal, so padding on the right needs no mask. Where positions start again,
+        # transformers hides all that came before.
+        positions = None
+        if count < len(inputs):
+            numbered = [torch.cat([torch.arange(len(each)) for each in row]) for row in rows]
+            positions = pad_sequence(numbered, batch_first=True).to(self.body.device)
+        padded = pad_sequence([torch.cat(row) for row in rows], batch_first=True)
+        hidden = self.body(inputs_embeds=padded, position_ids=positions, use_cache=False).last_hidden_state
+        return hidden.flatten(0, 1), [
+            row * max(filled) + column for _, (row, column) in sorted(places.items())
+        ]
 
 
 @dataclass(frozen=True)
@@ -89,16 +130,18 @@ class _Prompt:
 
 
 class CausalStepper:
-    """`prompt` says what a row has read. What it shares with an earlier prompt is not computed again."""
+    """`prompts` says what each row has read. What it shares with an earlier prompt is not computed again."""
 
-    def __init__(self, model: CausalModel, prompt: Callable[[Row], Sequence[Piece]]) -> None:
-        self._model, self._prompt = model, prompt
+    def __init__(
+        self, model: CausalModel, prompts: Callable[[Sequence[Row]], Sequence[Sequence[Piece]]]
+    ) -> None:
+        self._model, self._prompts_for = model, prompts
         self._prompts: list[_Prompt] = []
         self._at_start: _State | None = None
         self._state: _State
 
     def start(self, rows: Sequence[Row]) -> Step:
-        prompts = [self._prompt(row) for row in rows]
+        prompts = self._prompts_for(rows)
         shared = [self._shared(row.album, prompt) for row, prompt in zip(rows, prompts, strict=True)]
         kept = [ends[-1] if ends else 0 for _, ends in shared]
         past = None

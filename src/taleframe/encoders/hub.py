@@ -57,6 +57,11 @@ def fingerprint(*modules: torch.nn.Module) -> str:
     return hashlib.sha256(b"".join(sorted(sample.numpy().tobytes() for sample in samples))).hexdigest()[:16]
 
 
+def megabytes_of(folder: Path) -> int:
+    weights = [*folder.glob("model*.safetensors")] or folder.glob(_TORCH_WEIGHTS)
+    return round(sum(file.stat().st_size for file in weights) / 1e6)
+
+
 def _missing(folder: Path, needs: tuple[str, ...], patterns: list[str]) -> list[str]:
     index = folder / "model.safetensors.index.json"
     weights = (

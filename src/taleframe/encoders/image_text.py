@@ -1,6 +1,7 @@
 """A CLIP or a SigLIP model: photos and texts as unit vectors in one space."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from PIL import Image
@@ -9,49 +10,72 @@ from torch.nn.functional import normalize
 from transformers import AutoModel
 from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
-from taleframe.encoders.hub import fingerprint
+from taleframe.encoders.hub import fingerprint, megabytes_of
 from taleframe.encoders.pretrained import TextModel, batches, loading, padded
 from taleframe.encoders.runtime import Runtime
 from taleframe.errors import TaleframeError
 from taleframe.files import digest, read_json
-from taleframe.progress import progress
+from taleframe.text import one_line
+
+_PREPROCESSING = ("size", "crop_size", "do_center_crop", "resample", "image_mean", "image_std")
 
 
 class ImageText:
-    def __init__(self, name: str, runtime: Runtime, remedy: str) -> None:
-        self._loaded, self._runtime = TextModel.load(AutoModel, name, runtime, remedy), runtime
+    batch_size = 16
+
+    def __init__(
+        self,
+        name: str,
+        runtime: Runtime,
+        remedy: str,
+        megabytes: int | None = None,
+        preprocessing: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._loaded, self._runtime = TextModel.load(AutoModel, name, runtime, remedy, megabytes), runtime
         self._model, folder = self._loaded.model, self._loaded.folder
         if (kind := self._model.config.model_type) not in ("clip", "siglip"):
             raise TaleframeError(f"{name} is a {kind} model, not a CLIP or a SigLIP. {remedy}")
+        given = read_json(folder / "preprocessor_config.json") | dict(preprocessing or {})
+        self.preprocessing = {key: given[key] for key in _PREPROCESSING if key in given}
         with loading(name, folder):
             self._processor = AutoImageProcessor.from_pretrained(
-                folder, backend="pil", trust_remote_code=False
+                folder, backend="pil", trust_remote_code=False, **self.preprocessing
             )
         self.name = f"{name} in {runtime.precision}"
         self.side = 2 * int(
             self._model.config.vision_config.image_size
         )  # the processor does the last halving
-        preprocessing = read_json(folder / "preprocessor_config.json")
-        self.identity = digest([fingerprint(self._model), preprocessing, runtime.precision])
+        self.fingerprint, self.megabytes = fingerprint(self._model), megabytes_of(folder)
+        self.identity = digest([self.fingerprint, given, runtime.precision])
+        config = self._model.config
+        self.width = int(config.projection_dim if kind == "clip" else config.vision_config.hidden_size)
 
     @torch.inference_mode()
-    def encode(self, picture: Image.Image) -> Tensor:
-        pixels = self._processor(images=picture, return_tensors="pt")["pixel_values"]
+    def encode(self, pictures: Sequence[Image.Image]) -> Tensor:
+        pixels = self._processor(images=list(pictures), return_tensors="pt")["pixel_values"]
         found = self._model.get_image_features(pixels.to(self._runtime.device, self._runtime.dtype))
-        return normalize(found.pooler_output[0].float(), dim=-1)
+        return normalize(found.pooler_output.float(), dim=-1)
+
+    def tokenise(self, texts: Sequence[str]) -> list[list[int]]:
+        # Both were trained on lower case, and not every tokenizer sees to that.
+        lines = [one_line(text).lower() for text in texts]
+        return list(
+            self._loaded.tokenizer(lines, truncation=True, max_length=self._loaded.limit)["input_ids"]
+        )
 
     @torch.inference_mode()
-    def encode_texts(self, texts: Sequence[str]) -> tuple[Tensor, list[bool]]:
-        """(texts, width), and whether each text was cut."""
-        ids, cut = self._loaded.tokenise(texts)
+    def encode_texts(self, texts: Sequence[str]) -> Tensor:
+        ids = self.tokenise(texts)
         pad = self._loaded.tokenizer.pad_token_id
         if self._model.config.model_type == "siglip":  # which reads its last position, with no mask
             ids = [[*row, *[pad] * (self._loaded.limit - len(row))] for row in ids]
         vectors: dict[int, Tensor] = {}
-        with progress("Reading sentences", len(ids)) as advance:
-            for batch in batches([len(row) for row in ids]):
-                tokens, mask = padded([ids[at] for at in batch], pad, self._runtime.device)
-                found = self._model.get_text_features(input_ids=tokens, attention_mask=mask).pooler_output
-                vectors |= zip(batch, normalize(found.float().cpu(), dim=-1), strict=True)
-                advance(len(batch))
-        return torch.stack([vectors[at] for at in range(len(ids))]), cut
+        for batch in batches([len(row) for row in ids]):
+            tokens, mask = padded([ids[at] for at in batch], pad, self._runtime.device)
+            found = self._model.get_text_features(input_ids=tokens, attention_mask=mask).pooler_output
+            vectors |= zip(batch, normalize(found.float().cpu(), dim=-1), strict=True)
+        return torch.stack([vectors[at] for at in range(len(ids))])
+
+    def cuts(self, texts: Sequence[str]) -> list[bool]:
+        """Whether each text is longer than the encoder reads."""
+        return self._loaded.tokenise(texts)[1]

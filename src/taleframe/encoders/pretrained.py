@@ -64,8 +64,16 @@ class TextModel:
     folder: Path
 
     @classmethod
-    def load(cls, kind: Any, name: str, runtime: Runtime, remedy: str, **tokenizer_options: Any) -> Self:
-        folder = fetch(name, needs=("config.json",), also=TOKENIZER_FILES, remedy=remedy)
+    def load(
+        cls,
+        kind: Any,
+        name: str,
+        runtime: Runtime,
+        remedy: str,
+        megabytes: int | None = None,
+        **tokenizer_options: Any,
+    ) -> Self:
+        folder = fetch(name, needs=("config.json",), also=TOKENIZER_FILES, remedy=remedy, megabytes=megabytes)
         model = load_frozen(kind, name, folder, runtime)
         with loading(name, folder):
             tokenizer = AutoTokenizer.from_pretrained(

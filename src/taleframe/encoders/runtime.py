@@ -18,6 +18,10 @@ class Runtime:
     def dtype(self) -> torch.dtype:
         return PRECISIONS[self.precision]
 
+    def autocast(self) -> torch.autocast:
+        """Mixed precision, for weights that stay in float32."""
+        return torch.autocast(self.device.type, torch.bfloat16, self.precision == "bfloat16")
+
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "float32") -> "Runtime":
         """Precision `auto` is bfloat16 where the hardware has it, and float32 where it would be emulated."""

@@ -1,16 +1,17 @@
-"""The feature store: each photo's vectors, computed once, keyed by content and encoder.
+"""The feature store: the vectors of photos and texts, computed once, keyed by content and encoder.
 
-It is one SQLite file for each encoder. A transaction for each photo makes extraction safe to kill,
+It is one SQLite file for each encoder. A transaction for each batch makes extraction safe to kill,
 and vectors are read when they are used.
 """
 
 import hashlib
+import json
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Any, Protocol, Self, cast
 
 import platformdirs
 import safetensors.torch
@@ -23,6 +24,7 @@ from taleframe.files import prepare_output
 from taleframe.progress import progress
 
 FORMAT_VERSION = 1
+_TEXTS_AT_ONCE = 128
 
 
 class Encoder(Protocol):
@@ -38,7 +40,36 @@ class Encoder(Protocol):
     def side(self) -> int:
         """The shortest side that a picture must keep."""
 
-    def encode(self, picture: Image.Image) -> torch.Tensor: ...
+    @property
+    def batch_size(self) -> int:
+        """How many pictures it takes at once."""
+
+    def encode(self, pictures: Sequence[Image.Image]) -> torch.Tensor:
+        """(pictures, ...)"""
+
+
+class JointEncoder(Encoder, Protocol):
+    """Gives photos and texts unit vectors in one space."""
+
+    @property
+    def width(self) -> int: ...
+
+    @property
+    def fingerprint(self) -> str:
+        """Of its weights alone."""
+
+    @property
+    def megabytes(self) -> int: ...
+
+    @property
+    def preprocessing(self) -> dict[str, Any]:
+        """How a picture is cut and scaled, for a model folder to record."""
+
+    def tokenise(self, texts: Sequence[str]) -> list[list[int]]:
+        """A long text is cut to what the encoder can read, and keeps its end token."""
+
+    def encode_texts(self, texts: Sequence[str]) -> torch.Tensor:
+        """(texts, width)"""
 
 
 @dataclass(frozen=True)
@@ -81,29 +112,64 @@ class FeatureStore:
     def fill(self, photos: Iterable[Path]) -> tuple[dict[Path, Feature], list[PhotoError]]:
         """Encode what is not stored yet. Returns the features, and an error for each unreadable photo."""
         features, errors, distinct = {}, [], list(dict.fromkeys(photos))
+        waiting: dict[str, Image.Image] = {}
         with progress("Looking at photos", len(distinct)) as advance:
             for photo in distinct:
                 try:
-                    features[photo] = self._feature(photo)
+                    with opened(photo), photo.open("rb") as file:
+                        key = "photo:" + hashlib.file_digest(file, "sha256").hexdigest()
+                    if not self._holds(key):
+                        waiting[key] = decode(photo, self._encoder.side)
+                    features[photo] = Feature(key, self)
                 except PhotoError as error:
                     errors.append(error)
+                if waiting and (len(waiting) == self._encoder.batch_size or photo is distinct[-1]):
+                    self._write(list(waiting), self._encoder.encode(list(waiting.values())))
+                    waiting.clear()
                 advance()
         return features, errors
+
+    def fill_texts(self, texts: Iterable[str]) -> dict[str, Feature]:
+        """Encode the texts that are not stored yet. The encoder must be a `JointEncoder`."""
+        encoder, distinct = cast(JointEncoder, self._encoder), list(dict.fromkeys(texts))
+        # By their tokens, so that texts which the encoder cannot tell apart are encoded once.
+        tokens = encoder.tokenise(distinct) if distinct else []
+        keys = ["text:" + hashlib.sha256(json.dumps(own).encode()).hexdigest() for own in tokens]
+        if new := [
+            (key, text)
+            for key, text in dict(zip(keys, distinct, strict=True)).items()
+            if not self._holds(key)
+        ]:
+            with progress("Reading sentences", len(new)) as advance:
+                for start in range(0, len(new), _TEXTS_AT_ONCE):
+                    batch = dict(new[start : start + _TEXTS_AT_ONCE])
+                    self._write(list(batch), encoder.encode_texts(list(batch.values())))
+                    advance(len(batch))
+        return {text: Feature(key, self) for text, key in zip(distinct, keys, strict=True)}
+
+    def vectors(self, items: Sequence[Feature | str]) -> torch.Tensor:
+        """(items, ...) in float32. A text that is not stored yet is encoded first."""
+        texts = self.fill_texts(item for item in items if isinstance(item, str))
+        return torch.stack(
+            [(texts[item] if isinstance(item, str) else item).load().float() for item in items]
+        )
 
     def read(self, key: str) -> torch.Tensor:
         with self._clear_errors():
             (blob,) = self._db.execute("SELECT vectors FROM features WHERE key = ?", (key,)).fetchone()
         return safetensors.torch.load(blob)["vectors"]
 
-    def _feature(self, photo: Path) -> Feature:
-        with opened(photo), photo.open("rb") as file:
-            key = "photo:" + hashlib.file_digest(file, "sha256").hexdigest()
+    def _holds(self, key: str) -> bool:
+        with self._clear_errors():
+            return bool(self._db.execute("SELECT 1 FROM features WHERE key = ?", (key,)).fetchone())
+
+    def _write(self, keys: Sequence[str], vectors: torch.Tensor) -> None:
+        halves = vectors.to("cpu", torch.float16)
+        blobs = [safetensors.torch.save({"vectors": each.contiguous()}) for each in halves]
         with self._clear_errors(), self._db:
-            if not self._db.execute("SELECT 1 FROM features WHERE key = ?", (key,)).fetchone():
-                vectors = self._encoder.encode(decode(photo, self._encoder.side))
-                blob = safetensors.torch.save({"vectors": vectors.to("cpu", torch.float16).contiguous()})
-                self._db.execute("INSERT OR IGNORE INTO features VALUES (?, ?)", (key, blob))
-        return Feature(key, self)
+            self._db.executemany(
+                "INSERT OR IGNORE INTO features VALUES (?, ?)", zip(keys, blobs, strict=True)
+            )
 
     def _claim(self) -> None:
         ours = (FORMAT_VERSION, self._encoder.name, self._encoder.identity)

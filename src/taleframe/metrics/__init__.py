@@ -40,6 +40,12 @@ FAMILIES = (
     Family("clipscore", {"clipscore": "CLIPScore"}, references=False, model="openai/clip-vit-base-patch32"),
     Family("clipscore", {"refclipscore": "RefCLIPScore"}, model="openai/clip-vit-base-patch32"),
     Family("match", {"album-match": "Album match"}, references=False, model="google/siglip-base-patch16-224"),
+    Family(
+        "match",
+        {"caption-match": "Album match (captions)"},
+        references=False,
+        model="google/siglip-base-patch16-224",
+    ),
     Family("bleurt", {"bleurt": "BLEURT"}, model="lucadiliello/BLEURT-20"),
     Family("bertscore", {"bertscore": "BERTScore"}, model="FacebookAI/roberta-large"),
     Family("bartscore", {"bartscore": "BARTScore"}, model="facebook/bart-large-cnn"),
@@ -49,7 +55,7 @@ LOWER_IS_BETTER = frozenset({"perplexity", *(f"rep-{n}" for n in _ORDERS)})
 
 _GROUPS = {
     "default": [name for family in FAMILIES if family.default for name in family.labels],
-    "all": [name for name in LABELS if name not in ("meteor-pooled", "meteor-averaged")],
+    "all": [name for name in LABELS if name not in ("meteor-pooled", "meteor-averaged", "caption-match")],
     "bleu": [f"bleu-{n}" for n in _ORDERS],
     "rep": [f"rep-{n}" for n in _ORDERS],
 }

@@ -39,6 +39,7 @@ class Item:
     references: tuple[Text, ...]
     photos: tuple[Path, ...] = ()  # unknown for a file that is keyed by album
     human_passages: tuple[tuple[str, ...], ...] = ()  # what the references say of each photo
+    captions: tuple[str, ...] = ()  # the first of each photo, if they all have one
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Vectors of photos and sentences, for the metrics that compare the two."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import torch
@@ -8,34 +8,38 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from taleframe.encoders.image_text import ImageText
-from taleframe.encoders.store import FeatureStore
+from taleframe.encoders.store import Feature, FeatureStore
 from taleframe.errors import TaleframeError
 from taleframe.metrics.base import Evaluation, Item
 from taleframe.metrics.models import Choice
 from taleframe.progress import log
 
 NO_PHOTOS = "the photos are absent or unreadable, or the file does not say which they are"
+NO_CAPTIONS = "a photo has no caption, or the file does not say which the photos are"
 
 
 class Grounding:
     def __init__(
-        self, metric: str, evaluation: Evaluation, texts_of: Callable[[Item], Iterable[str]]
+        self,
+        metric: str,
+        evaluation: Evaluation,
+        texts_of: Callable[[Item], Iterable[str]],
+        *,
+        by_captions: bool = False,
     ) -> None:
-        """Encodes the items whose photos are all there."""
+        """Encodes the items that have all their photos or, with `by_captions`, all their captions."""
+        self.lacks = NO_CAPTIONS if by_captions else NO_PHOTOS
         items = [item for system in evaluation.systems for item in system.items]
-        if not (items := [item for item in items if item.photos and all(p.is_file() for p in item.photos)]):
-            raise TaleframeError(f"For every item, {NO_PHOTOS}. `taleframe check` counts the photos.")
+        if not (items := [item for item in items if (item.captions if by_captions else _has_photos(item))]):
+            raise TaleframeError(f"For every item, {self.lacks}. `taleframe check` counts them.")
         choice = Choice.of(metric, evaluation.options)
         encoder, self.signature = ImageText(choice.name, choice.runtime, choice.remedy), choice.signature()
-        with FeatureStore.on_disk(encoder) as store:
-            features, errors = store.fill(photo for item in items for photo in item.photos)
-            self._photos = {photo: normalize(each.load().float(), dim=-1) for photo, each in features.items()}
-        for error in errors:
-            log.warning("%s", error)
         texts = list(dict.fromkeys(text for item in items for text in texts_of(item))) or [""]
-        vectors, cut = encoder.encode_texts(texts)
-        self._texts = dict(zip(texts, vectors, strict=True))
-        self._cut = {text for text, was in zip(texts, cut, strict=True) if was}
+        with FeatureStore.on_disk(encoder) as store:
+            features = _from_captions(items, store) if by_captions else _from_photos(items, store)
+            self._photos = {photo: _unit(feature) for photo, feature in features.items()}
+            self._texts = {text: _unit(feature) for text, feature in store.fill_texts(texts).items()}
+        self._cut = {text for text, was in zip(texts, encoder.cuts(texts), strict=True) if was}
         self._texts_of = texts_of
 
     def sees(self, item: Item) -> bool:
@@ -49,3 +53,24 @@ class Grounding:
 
     def cut(self, items: Iterable[Item]) -> int:
         return sum(not self._cut.isdisjoint(self._texts_of(item)) for item in items if self.sees(item))
+
+
+def _has_photos(item: Item) -> bool:
+    return bool(item.photos) and all(photo.is_file() for photo in item.photos)
+
+
+def _from_photos(items: Sequence[Item], store: FeatureStore) -> dict[Path, Feature]:
+    features, errors = store.fill(photo for item in items for photo in item.photos)
+    for error in errors:
+        log.warning("%s", error)
+    return features
+
+
+def _from_captions(items: Sequence[Item], store: FeatureStore) -> dict[Path, Feature]:
+    captions = {photo: text for item in items for photo, text in zip(item.photos, item.captions, strict=True)}
+    features = store.fill_texts(captions.values())
+    return {photo: features[text] for photo, text in captions.items()}
+
+
+def _unit(feature: Feature) -> Tensor:
+    return normalize(feature.load().float(), dim=-1)

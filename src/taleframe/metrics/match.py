@@ -1,16 +1,18 @@
-"""Album match: the share of sentences whose closest photo, of all that are scored, is in their own story."""
+"""Album match: the share of sentences whose closest photo, of all that are scored, is in their own story.
+
+`caption-match` is the same with each photo's caption in its place.
+"""
 
 from collections.abc import Sequence
 
 from taleframe.metrics.base import Evaluation, Item, Measured, Statistics, System
-from taleframe.metrics.grounding import NO_PHOTOS, Grounding
-
-_LACKS = f"the story is empty, no other story has other photos, or {NO_PHOTOS}"
+from taleframe.metrics.grounding import Grounding
 
 
 def measure(evaluation: Evaluation, names: Sequence[str]) -> Measured:
-    grounding = Grounding("album-match", evaluation, _sentences)
-    return [{"album-match": _statistics(grounding, system)} for system in evaluation.systems]
+    (name,) = names
+    grounding = Grounding(name, evaluation, _sentences, by_captions=name == "caption-match")
+    return [{name: _statistics(grounding, system)} for system in evaluation.systems]
 
 
 def _sentences(item: Item) -> list[str]:
@@ -32,6 +34,7 @@ def _statistics(grounding: Grounding, system: System) -> Statistics:
         return [float(photos[at] in item.photos) for at in closest]
 
     signature = f"{grounding.signature},{len(photos)}-photos"  # it falls as they grow
+    lacks = f"the story is empty, no other story has other photos, or {grounding.lacks}"
     return Statistics.mean(
-        map(hits, system.items), lacks=_LACKS, cut=grounding.cut(system.items), signature=signature
+        map(hits, system.items), lacks=lacks, cut=grounding.cut(system.items), signature=signature
     )

@@ -38,6 +38,12 @@ class Protocol:
             if sequence == story.id:
                 self._by_photo_ids[_photo_ids(story.photos)].append(story)
         self.items: dict[str, list[Story]] = dict(self._albums if name == "album" else self._sequences)
+        self.captions = {
+            photo: own[0]
+            for story in stories
+            for photo, own in zip(story.photos, story.captions, strict=False)
+            if own
+        }
         self.ids = self._stories.keys() | self._albums.keys()
 
     def choose(self, told: Sequence[Told], where: str) -> dict[str, Told]:

@@ -56,6 +56,8 @@ def models_for(chosen: Mapping[str, object], metrics: Collection[str]) -> dict[s
     named = {one_of("metric with a model", metric_names(key)[0], models): chosen[key] for key in chosen}
     if "clipscore" in named and "refclipscore" in metrics:  # which is computed from CLIPScore
         named.setdefault("refclipscore", named["clipscore"])
+    if "album-match" in named:  # the same measure, on captions
+        models["caption-match"] = str(named["album-match"]).strip()
     if unused := named.keys() - {*metrics, *(["clipscore"] if "refclipscore" in metrics else [])}:
         raise TaleframeError(f"A model is named for {min(unused)}, which is not scored. Add it to --metrics.")
     return models | {name: str(model).strip() for name, model in named.items()}

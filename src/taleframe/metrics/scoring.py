@@ -35,34 +35,41 @@ class Scorer:
         for family, wanted in self._families:
             self._attempt(wanted, partial(self._check, family, wanted))
 
-    def score(
-        self, systems: list[System], settings: dict[str, str], resamples: int, seed: int, *, baselines: bool
+    @np.errstate(all="ignore")  # what is undefined comes out as NaN
+    def summarise(
+        self,
+        systems: list[System],
+        outcomes: list[dict[str, Outcome]],
+        settings: dict[str, str],
+        resamples: int,
+        seed: int,
+        *,
+        baselines: bool = False,
     ) -> Scores:
-        """`settings` say how the items were made, for the signature."""
+        """Scores from what `measure` gave. `settings` say how the items were made, for the signature."""
         resampler = cache(lambda items: Resampler(items, resamples, seed))
         scored = []
-        with np.errstate(all="ignore"):  # what is undefined comes out as NaN
-            outcomes = self._measure(systems)
-            for system, ours in zip(systems, outcomes, strict=True):
-                # The human row has other references, so no item of it has a pair.
-                paired = system is not systems[0] and not (baselines and system is systems[-1])
-                scores = {
-                    name: _score(system, ours[name], outcomes[0][name] if paired else "", resampler)
-                    for name in self._names
-                }
-                signature = self._signature(system, ours, settings | {"resamples": f"{resamples}@{seed}"})
-                scored.append(
-                    SystemScores(
-                        name=system.name,
-                        n=len(system.items),
-                        signature=signature,
-                        scores=scores,
-                        _items=system.items,
-                    )
+        for system, ours in zip(systems, outcomes, strict=True):
+            # The human row has other references, so no item of it has a pair.
+            paired = system is not systems[0] and not (baselines and system is systems[-1])
+            scores = {
+                name: _score(system, ours[name], outcomes[0][name] if paired else "", resampler)
+                for name in self._names
+            }
+            signature = self._signature(system, ours, settings | {"resamples": f"{resamples}@{seed}"})
+            scored.append(
+                SystemScores(
+                    name=system.name,
+                    n=len(system.items),
+                    signature=signature,
+                    scores=scores,
+                    _items=system.items,
                 )
+            )
         return Scores(tuple(scored))
 
-    def _measure(self, systems: list[System]) -> list[dict[str, Outcome]]:
+    @np.errstate(all="ignore")
+    def measure(self, systems: list[System]) -> list[dict[str, Outcome]]:
         outcomes = [dict[str, Outcome]() for _ in systems]
         referenced = [replace(s, items=[item for item in s.items if item.references]) for s in systems]
         sets = {False: systems, True: referenced}

@@ -52,13 +52,21 @@ class Builder:
                 log.warning("%s has no text for %s. That is scored as an empty story.", name, a_few(empty))
         everything = [tuple(text for _, text in written) for written in human.values()]
         systems = [self._system(name, each, everything) for name, each in items.items()]
-        if not baselines:
-            return systems
+        if baselines:
+            systems += self._baselines(protocol, human, ids, everything)
+        return [replace(s, items=[_captioned(item, protocol.captions) for item in s.items]) for s in systems]
+
+    def _baselines(
+        self,
+        protocol: Protocol,
+        human: Mapping[str, list[tuple[tuple[Path, ...], Text]]],
+        ids: Sequence[str],
+        everything: list[tuple[Text, ...]],
+    ) -> list[System]:
         constant = [Told(item, _CONSTANT_STORY, protocol.items[item][0].photos) for item in ids]
         first = [Told(item, human[item][0][1].passages, human[item][0][0]) for item in ids if human[item][1:]]
         rest = [texts[1:] or texts for texts in everything]
         return [
-            *systems,
             self._system(CONSTANT, [self._item(CONSTANT, c, human[c.key]) for c in constant], everything),
             self._system(HUMAN, [self._item(HUMAN, h, human[h.key][1:], True) for h in first], rest),
         ]
@@ -116,6 +124,11 @@ class Builder:
         if self._dropped:
             tokens = [token for token in tokens if token not in self._dropped]
         return Text(formed, " ".join(tokens), not (ready or "".join(passages).islower()))
+
+
+def _captioned(item: Item, captions: Mapping[Path, str]) -> Item:
+    complete = captions and all(photo in captions for photo in item.photos)
+    return replace(item, captions=tuple(captions[photo] for photo in item.photos)) if complete else item
 
 
 def _in_scoring_form(passages: Sequence[str]) -> tuple[str, ...]:

@@ -1,14 +1,21 @@
 """Figures, as SVG."""
 
 import io
+import math
 import warnings
+from collections.abc import Mapping, Sequence
+from typing import Literal
 
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from taleframe.metrics import LABELS, LOWER_IS_BETTER
 from taleframe.metrics.results import Score
 
 _INK, _ACCENT, _RULE = "#2b2620", "#b4532a", "#e4ddd0"
+_SERIES, _MARKERS = (_ACCENT, "#2a6f97", "#5c7a29", _INK), "os^Dv<>P"
 _NAME_CHARACTERS = 24
 
 
@@ -28,12 +35,57 @@ def intervals(metric: str, scores: dict[str, Score]) -> bytes:
     names = [name if len(name) <= _NAME_CHARACTERS else f"…{name[1 - _NAME_CHARACTERS :]}" for name in scores]
     axes.set_yticks(range(len(scores)), names, parse_math=False)
     axes.set_ylim(len(scores) - 0.5, -0.5)
+    _dress(axes, metric, "x")
+    return _svg(figure, transparent=True)
+
+
+def panels(
+    metrics: Sequence[str], axis: str, series: Mapping[str, Mapping[str, Mapping[str, Score]]], *, lines: bool
+) -> bytes:
+    """A panel for each metric. `series[name][level][metric]` is drawn, with its interval, above its level."""
+    levels = list(next(iter(series.values())))
+    columns = min(len(metrics), 3)
+    rows = math.ceil(len(metrics) / columns)
+    legend_rows = len(series) * (len(series) > 1)
+    width = max(3.2, len(levels) * max(0.085 * max(map(len, levels)), 0.14 * len(series)) + 0.8)
+    figure = Figure(
+        figsize=(max(4.8, width * columns), 2.7 * rows + 0.19 * legend_rows), layout="constrained"
+    )
+    for number, metric in enumerate(metrics, start=1):
+        axes = figure.add_subplot(rows, columns, number)
+        for at, (name, points) in enumerate(series.items()):
+            colour, marker = _SERIES[at % len(_SERIES)], _MARKERS[at // len(_SERIES) % len(_MARKERS)]
+            places = [x + 0.5 * ((at + 0.5) / len(series) - 0.5) for x in range(len(levels))]
+            scores = [points[level][metric] for level in levels]
+            values, lows, highs = np.array([(s.value, s.low, s.high) for s in scores], float).T
+            axes.vlines(places, lows, highs, color=colour, linewidth=1.4)
+            axes.plot(
+                places, values, marker + "-" * lines, color=colour, markersize=5, linewidth=1, label=name
+            )
+        axes.set_xticks(range(len(levels)), levels, parse_math=False)
+        axes.set_xlim(-0.5, len(levels) - 0.5)
+        axes.set_xlabel(axis, color=_INK, fontsize=9, parse_math=False)
+        _dress(axes, metric, "y")
+    if legend_rows:
+        legend = figure.legend(
+            axes.lines, list(series), loc="outside lower center", frameon=False, fontsize=9
+        )
+        for text in legend.get_texts():
+            text.set_parse_math(False)
+    return _svg(figure, transparent=False)  # a Markdown page may be dark
+
+
+def _dress(axes: Axes, metric: str, measured: Literal["x", "y"]) -> None:
     title = LABELS[metric] + " (lower is better)" * (metric in LOWER_IS_BETTER)
     axes.set_title(title, loc="left", fontsize=10, fontweight="bold", color=_INK)
     axes.tick_params(length=0, labelsize=9, colors=_INK)
-    axes.locator_params("x", nbins=5)
-    axes.grid(axis="x", color=_RULE)
+    axes.locator_params(measured, nbins=5)
+    axes.grid(axis=measured, color=_RULE)
     axes.spines[:].set_visible(False)
-    with warnings.catch_warnings(action="ignore"):  # of glyphs that the font lacks
-        figure.savefig(svg := io.BytesIO(), format="svg", transparent=True, metadata={"Date": None})
+
+
+def _svg(figure: Figure, *, transparent: bool) -> bytes:
+    # It warns of glyphs that the font lacks. The salt makes the same figure the same bytes.
+    with warnings.catch_warnings(action="ignore"), rc_context({"svg.hashsalt": "taleframe"}):
+        figure.savefig(svg := io.BytesIO(), format="svg", transparent=transparent, metadata={"Date": None})
     return svg.getvalue()

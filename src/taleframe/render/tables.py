@@ -74,13 +74,34 @@ def terminal(scores: Scores) -> str:
 
 def markdown(scores: Scores) -> str:
     labels = [LABELS[name] for name in scores.systems[0].scores]
-    rows = [["System", "n", *labels], ["---", *["---:"] * (len(labels) + 1)]]
+    rows = [["System", "n", *labels]]
     for system in scores.systems:
         cells = [f"{figure(s)}{for_markdown(star(s))} {bounds(s)}".strip() for s in system.scores.values()]
         rows.append([for_markdown(system.name), str(system.n), *cells])
     below = [for_markdown(note) for note in notes(scores)]
     below += [f"{for_markdown(whose)}: `{text.replace('`', '')}`" for whose, text in signatures(scores)]
-    return "\n\n".join(["\n".join(f"| {' | '.join(row)} |" for row in rows), *below]) + "\n"
+    return "\n\n".join([markdown_rows(rows), *below]) + "\n"
+
+
+def differences(pairs: Sequence[Scores]) -> str:
+    """In Markdown, each pair's second system less its first."""
+    known = [
+        name
+        for name in pairs[0].systems[0].scores
+        if any(p.systems[1].scores[name].difference for p in pairs)
+    ]
+    rows = [["System", "Less", *(LABELS[name] for name in known)]]
+    for first, second in (pair.systems for pair in pairs):
+        cells = [_difference_cell(second.scores[name]) for name in known]
+        rows.append([for_markdown(second.name), for_markdown(first.name), *cells])
+    key = f"95% intervals are in brackets. A star marks p < {SIGNIFICANT}, uncorrected for many tests."
+    return f"{markdown_rows(rows, left=2)}\n\n{for_markdown(key)}\n"
+
+
+def markdown_rows(rows: Sequence[Sequence[str]], left: int = 1) -> str:
+    """The first row is the heading. The columns after the first `left` hold numbers."""
+    rule = ["---"] * left + ["---:"] * (len(rows[0]) - left)
+    return "\n".join(f"| {' | '.join(row)} |" for row in (rows[0], rule, *rows[1:]))
 
 
 def latex(scores: Scores) -> str:
@@ -96,6 +117,12 @@ def latex(scores: Scores) -> str:
     return "\n".join(
         [*(f"% {comment}" for comment in comments), *table, r"\bottomrule", r"\end{tabular}", ""]
     )
+
+
+def _difference_cell(score: Score) -> str:
+    if not (by := score.difference):
+        return "n/a"
+    return f"{by.value:+.2f}{for_markdown(star(score))} {bounds(Score(low=by.low, high=by.high))}".strip()
 
 
 def _latex_cell(score: Score) -> str:

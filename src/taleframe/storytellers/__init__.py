@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 # By name, so that only the kind in use is imported.
 KINDS = {
     "vlm": "taleframe.storytellers.vlm.storyteller.Vlm",
+    "prefix": "taleframe.storytellers.prefix.storyteller.Prefix",
 }
 
 

@@ -1,7 +1,8 @@
 """The storyteller interface: all that the trainer and the decoders know about a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -12,9 +13,10 @@ from torch import Tensor, nn
 from taleframe.decoding.filters import Filter
 from taleframe.decoding.stepping import Stepper, Tokens, Vocabulary
 from taleframe.encoders.runtime import Runtime
-from taleframe.encoders.store import Encoder, Feature
+from taleframe.encoders.store import Encoder, Feature, FeatureStore
 from taleframe.settings import Settings
 from taleframe.story import Story
+from taleframe.storytellers.folder import require_shapes
 
 View = Feature | str  # a photo, or a caption that stands in for it
 Look = Callable[[Sequence[Story]], list[tuple[Story, tuple[View, ...]]]]  # drops stories with a bad photo
@@ -56,7 +58,7 @@ class Stage:
     name: str
     examples: Sequence[Example]
     validation: Sequence[Example]
-    loss: Loss = likelihood
+    loss: Loss = likelihood  # for training; validation measures the likelihood
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ class Plan:
     """A storyteller's stages. `next` depends on the finished epochs alone, which lets a run resume."""
 
     next: Callable[[Sequence[Epoch]], Stage | None]
-    stages: Sequence[Stage]  # the longest course that `next` may take, which sets the learning-rate schedule
+    stages: Sequence[Stage]  # all that `next` may draw on
+    planned: Sequence[Stage] = ()  # the epochs that set the learning-rate schedule, if they are not `stages`
 
 
 class Storyteller(nn.Module, ABC):
@@ -80,6 +83,17 @@ class Storyteller(nn.Module, ABC):
 
     encoder: Encoder
     vocabulary: Vocabulary
+    store: FeatureStore  # while `using` it
+
+    @contextmanager
+    def using(self, store: FeatureStore) -> Iterator[FeatureStore]:
+        """Keep the vectors of texts in this store, which is closed afterwards."""
+        with store as self.store:
+            yield store
+
+    def heading(self, story: Story) -> str:
+        """What a brief's title holds."""
+        return story.title
 
     # Making, saving and loading
 
@@ -105,9 +119,17 @@ class Storyteller(nn.Module, ABC):
 
     @abstractmethod
     def weights(self) -> dict[str, Tensor]:
-        """The trained parameters themselves, under the names that they are stored by."""
+        """The trained and fitted tensors themselves, under the names that they are stored by."""
 
     # Training
+
+    @torch.no_grad()
+    def adopt(self, weights: Mapping[str, Tensor]) -> None:
+        """Carry on from another model's weights."""
+        ours = self.weights()
+        require_shapes(weights, {name: tuple(weight.shape) for name, weight in ours.items()})
+        for name, weight in ours.items():
+            weight.copy_(weights[name])
 
     @abstractmethod
     def plan(
@@ -122,7 +144,10 @@ class Storyteller(nn.Module, ABC):
 
     @abstractmethod
     def log_probs(self, examples: Sequence[Example]) -> list[list[Tensor]]:
-        """For each passage of each example, its tokens' differentiable log-probabilities, end included."""
+        """For each passage of each example, its tokens' differentiable log-probabilities, end included.
+
+        A passage that is context only may have none.
+        """
 
     def parts(self, batch: Sequence[Example]) -> list[Sequence[Example]]:
         """The batch in parts that run one after another, to save memory or padding."""

@@ -64,14 +64,16 @@ def generate(
         "precision": teller.runtime.precision,
         "decoding": decoding.model_dump(),
     }
-    with exclusive(out), FeatureStore.on_disk(teller.storyteller.encoder, features) as store:
+    storyteller = teller.storyteller
+    with exclusive(out), storyteller.using(FeatureStore.on_disk(storyteller.encoder, features)) as store:
         seen = from_captions(stories) if captions else from_photos(stories, store)
         if not seen:
             raise TaleframeError("Every story has an unreadable photo. `taleframe check` lists them.")
         # A story's seed comes from its id, so it is the same in any batch and any subset.
         jobs = [Job(story, views, int(digest([seed, story.id]), 16)) for story, views in seen]
         keys = [
-            digest([made_with, job.story.id, job.story.title, job.story.voice, job.views]) for job in jobs
+            digest([made_with, job.story.id, storyteller.heading(job.story), job.story.voice, job.views])
+            for job in jobs
         ]
         journal = out.with_name(out.name + ".partial")
         done = _resume(journal, keys)

@@ -14,6 +14,7 @@ from taleframe.story import Story
 from taleframe.storytellers import storyteller_class
 from taleframe.storytellers.base import Brief, Storyteller, View
 from taleframe.storytellers.folder import ModelFolder
+from taleframe.text import reading_form
 
 
 @dataclass(frozen=True)
@@ -49,21 +50,25 @@ class Teller:
 
     def tell(self, story: Story, decoding: Decoding, seed: int) -> Story:
         # In memory, so that nothing of a person's photos is left in a cache.
-        with FeatureStore(self.storyteller.encoder, None) as store:
+        with self.storyteller.using(FeatureStore(self.storyteller.encoder, None)) as store:
             features, errors = store.fill(story.photos)
             if errors:
                 raise errors[0]
             job = Job(story, tuple(features[photo] for photo in story.photos), seed)
             with progress("Writing", len(story.photos)) as advance:
-                return self.tell_batch([job], decoding, advance)[0]
+                told = self.tell_batch([job], decoding, advance)[0]
+        # A model that learnt VIST as it stands writes its placeholders, which only a score should see.
+        plain = (reading_form(text, was_cased=True) if "[" in text else text for text in told.sentences)
+        return replace(told, sentences=tuple(plain))
 
     def tell_batch(self, jobs: Sequence[Job], decoding: Decoding, advance: Advance) -> list[Story]:
         storyteller = self.storyteller
-        untitled = {at: Brief(job.views) for at, job in enumerate(jobs) if not job.story.title}
+        headings = [storyteller.heading(job.story) for job in jobs]
+        untitled = {at: Brief(job.views) for at, job in enumerate(jobs) if not headings[at]}
         named = storyteller.topics(list(untitled.values())) if untitled else []
         topics = dict(zip(untitled, named, strict=True))
         briefs = [
-            Brief(job.views, topics.get(at, job.story.title), job.story.voice, at not in topics)
+            Brief(job.views, topics.get(at, headings[at]), job.story.voice, at not in topics)
             for at, job in enumerate(jobs)
         ]
         lengths, seeds = [len(job.views) for job in jobs], [job.seed % 2**63 for job in jobs]

@@ -12,7 +12,7 @@ from taleframe.encoders.runtime import Runtime
 from taleframe.errors import TaleframeError
 from taleframe.files import append_line, read_journal, write_journal
 from taleframe.progress import log, progress
-from taleframe.storytellers.base import Epoch, Example, Plan, Stage, Storyteller
+from taleframe.storytellers.base import Epoch, Example, Plan, Stage, Storyteller, likelihood
 from taleframe.training import checkpoint
 from taleframe.training.checkpoint import Position
 from taleframe.training.recipe import Training
@@ -37,13 +37,20 @@ class Trainer:
         self._accelerator = Accelerator(device_placement=False)
         if self._accelerator.num_processes > 1:
             raise TaleframeError("Training runs in one process. Start it without `accelerate launch`.")
-        self._autocast = torch.autocast(runtime.device.type, torch.bfloat16, runtime.precision == "bfloat16")
-        self._adamw = torch.optim.AdamW(self._weights.values(), weight_decay=settings.weight_decay)
+        self._autocast = runtime.autocast()
+        self._adamw = torch.optim.AdamW(
+            self._weights.values(),
+            weight_decay=settings.weight_decay,
+            eps=settings.epsilon,
+            fused=runtime.device.type != "mps",
+        )
         self._model, self._optimizer = self._accelerator.prepare(storyteller, self._adamw)
 
     def fit(self, plan: Plan) -> None:
         settings, at = self._settings, self._resume()
-        total = sum(math.ceil(len(stage.examples) / settings.batch_size) for stage in plan.stages)
+        total = sum(
+            math.ceil(len(stage.examples) / settings.batch_size) for stage in plan.planned or plan.stages
+        )
         total = min(total, settings.max_steps or total)
         with progress("Training", total, at.step) as advance:
             while not at.finished and (stage := plan.next(at.epochs)):
@@ -59,13 +66,14 @@ class Trainer:
                         "loss": loss,
                         "rate": rate,
                     }
-                    epoch_over = at.batch == len(batches) or at.step == total
+                    cut_short = at.step == settings.max_steps
+                    epoch_over = at.batch == len(batches) or cut_short
                     if epoch_over or (settings.validate_every and at.step % settings.validate_every == 0):
                         record["validation_loss"] = validation_loss = self._validate(stage, at)
                     append_line(self._run / LOG, record)
                     if epoch_over:
                         at.epochs.append(Epoch(stage.name, validation_loss))
-                        at.batch, at.finished = 0, at.step == total or not plan.next(at.epochs)
+                        at.batch, at.finished = 0, cut_short or not plan.next(at.epochs)
                     if epoch_over or at.step % settings.checkpoint_every == 0:
                         checkpoint.save(self._run / CHECKPOINT, at, self._weights, self._adamw)
                     advance(note=f"loss {loss:.3f}")
@@ -91,9 +99,14 @@ class Trainer:
         return [examples[start : start + size] for start in range(0, len(examples), size)]
 
     def _rate(self, step: int, total: int) -> float:
-        warmup = min(self._settings.warmup_steps, total // 2)
-        decay = 1.0 if self._settings.schedule == "constant" else (total - step) / (total - warmup)
-        return self._settings.learning_rate * ((step + 1) / warmup if step < warmup else decay)
+        settings = self._settings
+        warmup = min(settings.warmup_steps, total // 2)
+        if step < warmup:
+            return settings.learning_rate * (step + 1) / warmup
+        # A curriculum may run past the planned steps. It then keeps the last rate.
+        elapsed = (min(step, total - 1) - warmup) / (settings.schedule_stretch * total - warmup)
+        decay = {"linear": 1 - elapsed, "cosine": (1 + math.cos(math.pi * elapsed)) / 2, "constant": 1.0}
+        return settings.learning_rate * decay[settings.schedule]
 
     def _step(self, stage: Stage, batch: Sequence[Example], rate: float, step: int) -> float:
         torch.manual_seed(self._settings.seed << 32 | step)
@@ -127,7 +140,7 @@ class Trainer:
         self._storyteller.eval()
         parts = [part for batch in self._cut(stage.validation) for part in self._storyteller.parts(batch)]
         with self._autocast:
-            results = [self._storyteller(stage.loss, part) for part in parts]
+            results = [self._storyteller(likelihood, part) for part in parts]
         loss: float = sum(float(total) for total, _ in results) / sum(count for _, count in results)
         log.info("Step %d: validation loss %.4f", at.step, loss)
         if loss < at.best.get(stage.name, math.inf):

@@ -1,6 +1,5 @@
 """Recipes: TOML files that say what to train and how."""
 
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
@@ -8,10 +7,10 @@ from typing import Any, Literal
 from pydantic import Field, create_model
 
 from taleframe.decoding.settings import Decoding
-from taleframe.errors import TaleframeError, first_line
-from taleframe.files import read_text
+from taleframe.errors import TaleframeError
 from taleframe.settings import Settings
 from taleframe.storytellers import storyteller_class
+from taleframe.training.toml import locate, read_toml
 
 PACKAGED = Path(__file__).parent / "recipes"
 
@@ -22,7 +21,11 @@ class Training(Settings):
     batch_size: int = Field(default=8, ge=1)
     learning_rate: float = Field(default=5e-4, gt=0)
     warmup_steps: int = Field(default=0, ge=0)
-    schedule: Literal["linear", "constant"] = "linear"
+    schedule: Literal["linear", "cosine", "constant"] = "linear"
+    schedule_stretch: float = Field(
+        default=1.0, ge=1
+    )  # the decay is laid out for a run this many times as long
+    epsilon: float = Field(default=1e-8, gt=0)  # AdamW's
     weight_decay: float = Field(default=0.0, ge=0)
     clip_norm: float = Field(default=1.0, ge=0)  # 0 is off
     validate_every: int = Field(default=0, ge=0)  # in steps, besides the end of each epoch; 0 is never
@@ -67,18 +70,10 @@ def read_recipe(source: str | Path, overrides: Mapping[str, object]) -> Recipe:
 
 def _values(source: str | Path, within: tuple[Path, ...] = ()) -> dict[str, Any]:
     """The file's tables, over those of the recipe that it `extends`."""
-    packaged = {path.stem: path for path in sorted(PACKAGED.glob("*.toml"))}
-    path = packaged.get(str(source).lower()) or (within[-1].parent if within else Path()) / source
-    if not path.is_file():
-        raise TaleframeError(
-            f"There is no recipe {str(source)!r}. Name a TOML file, or one of: {', '.join(packaged)}."
-        )
+    path = locate(source, "recipe", PACKAGED, within[-1].parent if within else Path())
     if path.resolve() in within:
         raise TaleframeError(f"{path} extends itself. Remove that line.")
-    try:
-        values = _lower_keys(tomllib.loads(read_text(path)))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise TaleframeError(f"{path} is not valid TOML: {first_line(error)}. Mend that line.") from None
+    values = read_toml(path)
     if "extends" not in values:
         return values
     merged = _values(str(values.pop("extends")), (*within, path.resolve()))
@@ -86,9 +81,3 @@ def _values(source: str | Path, within: tuple[Path, ...] = ()) -> dict[str, Any]
         both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = merged[key] | value if both_tables else value
     return merged
-
-
-def _lower_keys(table: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key.lower(): _lower_keys(value) if isinstance(value, dict) else value for key, value in table.items()
-    }

@@ -14,10 +14,11 @@ from taleframe.files import digest, exclusive, read_json, remove_drafts, write_a
 from taleframe.progress import log
 from taleframe.storytellers import storyteller_class
 from taleframe.storytellers.base import Storyteller
-from taleframe.storytellers.folder import CONFIG, WEIGHTS, ModelFolder, require_shapes
+from taleframe.storytellers.folder import CONFIG, WEIGHTS, ModelFolder
 from taleframe.training.data import Looker, train_and_validation
 from taleframe.training.loop import CHECKPOINT, LOG, Trainer
 from taleframe.training.recipe import Recipe
+from taleframe.training.toml import flat
 from taleframe.version import __version__
 
 FORMAT_VERSION = 1
@@ -39,9 +40,9 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Pat
         torch.manual_seed(recipe.train.seed)
         storyteller = storyteller_class(recipe.kind).create(recipe.model, runtime)
         if recipe.train.start_from and (recipe.train.blend < 1 or not (out / CHECKPOINT).exists()):
-            _start_from(ModelFolder.find(recipe.train.start_from), storyteller)
+            _start_from(ModelFolder.find(recipe.train.start_from), recipe.kind, storyteller)
         blended = _blending(storyteller, recipe.train.blend)
-        with FeatureStore.on_disk(storyteller.encoder, features) as store:
+        with storyteller.using(FeatureStore.on_disk(storyteller.encoder, features)) as store:
             look = Looker(store)
             plan = storyteller.plan(*stories, look, recipe.data, recipe.train.epochs, recipe.train.seed)
             counts = (f"{count:,}" for count in look.counts.values())
@@ -77,7 +78,7 @@ def _earlier_record(out: Path, record: Mapping[str, Any]) -> dict[str, Any] | No
         raise TaleframeError(f"{out} is a run of format {earlier.get('format_version')}. Upgrade Taleframe.")
     if not any((out / name).exists() for name in (CHECKPOINT, WEIGHTS)):
         return None  # it stopped before it had anything to lose
-    before, now = (_flat(each["recipe"] | {"precision": each["precision"]}) for each in (earlier, record))
+    before, now = (flat(each["recipe"] | {"precision": each["precision"]}) for each in (earlier, record))
     if changes := [f"{key} was {value!r}" for key, value in before.items() if now.get(key) != value]:
         raise TaleframeError(
             f"{out} holds a run with other settings: {a_few(changes)}. "
@@ -98,17 +99,10 @@ def _require_same_inputs(out: Path, earlier: Mapping[str, Any], record: Mapping[
         )
 
 
-def _flat(table: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in table.items():
-        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return flat
-
-
-@torch.no_grad()
-def _start_from(folder: ModelFolder, storyteller: Storyteller) -> None:
+def _start_from(folder: ModelFolder, kind: str, storyteller: Storyteller) -> None:
+    if folder.kind != kind:
+        raise TaleframeError(
+            f"A {kind} model cannot start from a {folder.kind} one. Change train.start_from."
+        )
     storyteller.require_compatible(folder.config)
-    stored, weights = folder.weights(), storyteller.weights()
-    require_shapes(stored, {name: tuple(weight.shape) for name, weight in weights.items()})
-    for name, weight in weights.items():
-        weight.copy_(stored[name])
+    storyteller.adopt(folder.weights())

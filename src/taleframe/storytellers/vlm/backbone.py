@@ -1,5 +1,6 @@
 """Frozen SmolVLM, taken apart into a photo encoder and a language model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,12 +12,13 @@ from torch import Tensor, nn
 from transformers import AutoModelForImageTextToText
 
 from taleframe.decoding.causal import CausalModel
-from taleframe.encoders.hub import fetch, fingerprint
+from taleframe.encoders.hub import fetch, fingerprint, megabytes_of
 from taleframe.encoders.pretrained import load_frozen, loading
 from taleframe.encoders.runtime import Runtime
 from taleframe.errors import TaleframeError
 from taleframe.files import digest, read_json
-from taleframe.storytellers.vlm.settings import BaseIdentity, Preprocessing
+from taleframe.storytellers.frozen import Identity
+from taleframe.storytellers.vlm.settings import Preprocessing
 
 _FILES = ("config.json", "preprocessor_config.json", "tokenizer.json")
 _ARCHITECTURES = ("idefics3", "smolvlm")
@@ -35,6 +37,7 @@ class PhotoEncoder:
     ) -> None:
         self._tower, self._connector, self._runtime = tower, connector, runtime
         self.preprocessing, self.side = preprocessing, preprocessing.side
+        self.batch_size = 1 if runtime.device.type == "cpu" else 8  # one picture already fills a CPU
         self.name = f"{name} in {runtime.precision}"
         weights = fingerprint(tower, connector)
         self.identity = digest([weights, preprocessing.model_dump(), runtime.precision])
@@ -45,9 +48,10 @@ class PhotoEncoder:
         return torch.from_numpy(normal).permute(2, 0, 1)[None].to(self._runtime.dtype)  # (1, 3, side, side)
 
     @torch.inference_mode()
-    def encode(self, picture: Image.Image) -> Tensor:
-        patches = self._tower(pixel_values=self.pixels(picture).to(self._runtime.device)).last_hidden_state
-        vectors: Tensor = self._connector(patches)[0]  # (64, language model's width)
+    def encode(self, pictures: Sequence[Image.Image]) -> Tensor:
+        pixels = torch.cat([self.pixels(picture) for picture in pictures]).to(self._runtime.device)
+        patches = self._tower(pixel_values=pixels).last_hidden_state
+        vectors: Tensor = self._connector(patches)  # (pictures, 64, language model's width)
         return vectors
 
 
@@ -56,7 +60,7 @@ class Backbone:
     encoder: PhotoEncoder
     language: CausalModel
     tokenizer: Tokenizer
-    identity: BaseIdentity
+    identity: Identity
 
     @classmethod
     def load(
@@ -76,12 +80,11 @@ class Backbone:
             tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         parts = model.model
         preprocessing = preprocessing or _preprocessing(folder)
-        size = sum(file.stat().st_size for file in folder.glob("model*.safetensors"))
         return cls(
             PhotoEncoder(name, parts.vision_model, parts.connector, preprocessing, runtime),
             CausalModel(parts.text_model, model.lm_head),
             tokenizer,
-            BaseIdentity(fingerprint=fingerprint(parts), megabytes=round(size / 1e6)),
+            Identity(fingerprint=fingerprint(parts), megabytes=megabytes_of(folder)),
         )
 
 

@@ -5,13 +5,13 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from importlib.resources import files
 
 from taleframe.progress import log
 from taleframe.story import Story
+from taleframe.storytellers.style import merit, titles
+from taleframe.storytellers.style.offensive import is_offensive
+from taleframe.storytellers.style.voice import voice_of
 from taleframe.storytellers.views import has_photos
-from taleframe.storytellers.vlm import merit, titles
-from taleframe.storytellers.vlm.voice import voice_of
 from taleframe.text import reading_form, scoring_form
 from taleframe.topics.phrase import topic_of
 from taleframe.topics.words import stems
@@ -44,14 +44,13 @@ def curate(
     for story in stories:
         mentions[story.album_id or story.id].update(stems(" ".join(texts[story.id])))
 
-    offensive = _offensive_phrases() if drop_offensive else set()
     candidates, dropped, choosy = [], Counter[str](), len(stories) > most
     for story in stories:
         chance = random.Random(f"{seed} {story.id}")
         text = texts[story.id]
         hides_names = bool(story.anonymised) or any(re.search(r"\[(fe)?male\]", passage) for passage in text)
         named = titles.with_name(text, chance) if hides_names else (list(text), "")
-        if named is None or _holds(text, offensive):
+        if named is None or (drop_offensive and is_offensive(text)):
             dropped["placeholders" if named is None else "words on the offensive list"] += 1
             continue
         passages, name = named
@@ -104,14 +103,3 @@ def _best(candidates: Sequence[Curated], most: int) -> list[Curated]:
         taken[candidate.story.voice] += 1
         turns.append((taken[candidate.story.voice] / _SHARES[candidate.story.voice], candidate))
     return [candidate for _, candidate in sorted(turns, key=lambda turn: turn[0])[:most]]
-
-
-def _offensive_phrases() -> set[tuple[str, ...]]:
-    # The package's own matcher tries every spelling of every word, which is too slow for a corpus.
-    listed = files("better_profanity").joinpath("profanity_wordlist.txt").read_text(encoding="utf-8")
-    return {tuple(line.lower().split()) for line in listed.splitlines() if line.strip()}
-
-
-def _holds(passages: Sequence[str], phrases: set[tuple[str, ...]]) -> bool:
-    words = " ".join(passages).split()
-    return any(tuple(words[at : at + n]) in phrases for at in range(len(words)) for n in (1, 2, 3))

@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 from taleframe.errors import TaleframeError
 from taleframe.story import Story
 from taleframe.storytellers.base import Brief, Example, Look, Plan, Stage, View
+from taleframe.storytellers.style.capitals import capitalise
 from taleframe.storytellers.vlm.curation import Curated, curate
 from taleframe.storytellers.vlm.prompt import TURNS
 from taleframe.storytellers.vlm.settings import DataSettings
@@ -34,7 +35,7 @@ def plan(
     seed: int,
 ) -> Plan:
     choose = partial(
-        curate, drop_offensive=settings.drop_offensive, capitalise=partial(_capitalise, tokenizer), seed=seed
+        curate, drop_offensive=settings.drop_offensive, capitalise=partial(capitalise, tokenizer), seed=seed
     )
     chosen = {each.story.id: each for each in choose(train, settings.stories)}
     examples = [
@@ -85,17 +86,3 @@ def _in_turns(whole: Example) -> list[Example]:
         for group in groups
         if not whole.context_only.issuperset(group)
     ]
-
-
-def _capitalise(tokenizer: Tokenizer, text: str) -> str:
-    """Restore Christmas and July in lower-cased text.
-
-    A byte-pair vocabulary lists pieces by frequency, so a name's capitalised form comes far earlier.
-    """
-
-    def cased(match: re.Match[str]) -> str:
-        lower, upper = (tokenizer.token_to_id("Ġ" + form) for form in (match[0], match[0].capitalize()))
-        is_name = upper is not None and (lower > 3 * upper if lower else upper < 25_000)
-        return match[0].capitalize() if is_name else match[0]
-
-    return re.sub(r"(?<= )(?!none|march)[a-z]{3,}\b(?!'t)", cased, text)

@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import Field
 
 from taleframe.settings import Settings
+from taleframe.storytellers.frozen import Identity
 
 Projection = Literal["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
 
@@ -26,11 +27,6 @@ class DataSettings(Settings):
     blind_share: float = Field(default=0.06, ge=0, le=1)  # photos hidden, so that guidance has a baseline
 
 
-class BaseIdentity(Settings):
-    fingerprint: str
-    megabytes: int
-
-
 class Preprocessing(Settings):
     side: int = Field(ge=1)  # a photo is squeezed into one square, never tiled
     mean: tuple[float, float, float]
@@ -39,5 +35,5 @@ class Preprocessing(Settings):
 
 class Config(Settings):
     model: ModelSettings
-    base: BaseIdentity
+    base: Identity
     preprocessing: Preprocessing

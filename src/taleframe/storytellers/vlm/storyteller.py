@@ -15,11 +15,12 @@ from taleframe.encoders.runtime import Runtime
 from taleframe.errors import TaleframeError
 from taleframe.story import Story
 from taleframe.storytellers.base import Brief, Example, Look, Plan, Storyteller
+from taleframe.storytellers.frozen import absolute
+from taleframe.storytellers.style.bans import Bans
+from taleframe.storytellers.style.voice import PRONOUNS
 from taleframe.storytellers.vlm import adapter, examples, settings
 from taleframe.storytellers.vlm.backbone import Backbone
-from taleframe.storytellers.vlm.bans import Bans
 from taleframe.storytellers.vlm.prompt import Prompter
-from taleframe.storytellers.vlm.voice import PRONOUNS
 
 _TOPIC_DECODING = Decoding(max_tokens=8, min_tokens=1, story_no_repeat=2)
 _PART_POSITIONS = 1024  # about 4 GB of float32 activations in SmolVLM-500M
@@ -42,8 +43,7 @@ class Vlm(Storyteller):
 
     @classmethod
     def create(cls, settings: settings.ModelSettings, runtime: Runtime) -> Self:
-        if Path(settings.base).expanduser().is_dir():  # so that the run opens from any working directory
-            settings = settings.model_copy(update={"base": str(Path(settings.base).expanduser().resolve())})
+        settings = settings.model_copy(update={"base": absolute(settings.base)})
         remedy = "Connect once, or give a local copy of a SmolVLM with --set model.base=FOLDER."
         vlm = cls(settings, Backbone.load(settings.base, runtime, remedy=remedy))
         vlm._adapter = adapter.attach(vlm.language.body, settings)
@@ -99,7 +99,7 @@ class Vlm(Storyteller):
 
     def log_probs(self, examples: Sequence[Example]) -> list[list[Tensor]]:
         sequences, spans = zip(*map(self._conversation, examples), strict=True)
-        scored = self.language.log_probs(sequences, [[i for span in own for i in span] for own in spans])
+        scored, _ = self.language.read(sequences, [[i for span in own for i in span] for own in spans])
         return [
             list(tokens.split([len(span) for span in own])) for tokens, own in zip(scored, spans, strict=True)
         ]
@@ -121,14 +121,17 @@ class Vlm(Storyteller):
         return list(parts)
 
     def topics(self, briefs: Sequence[Brief]) -> list[str]:
-        stepper = CausalStepper(self.language, lambda row: self._prompter.topic(briefs[row.album].views))
+        stepper = CausalStepper(
+            self.language, lambda rows: [self._prompter.topic(briefs[row.album].views) for row in rows]
+        )
         ones = [1] * len(briefs)
         answers = dict(decode(stepper, self.vocabulary, _TOPIC_DECODING, ones, ones, self.filters(briefs)))
         return [self.text(answers[album]).rstrip(".") for album in range(len(briefs))]
 
     def stepper(self, briefs: Sequence[Brief]) -> Stepper:
         return CausalStepper(
-            self.language, lambda row: self._prompter.story(briefs[row.album], row.told, row.blind)[0]
+            self.language,
+            lambda rows: [self._prompter.story(briefs[row.album], row.told, row.blind)[0] for row in rows],
         )
 
     def filters(self, briefs: Sequence[Brief]) -> list[Filter]:

@@ -10,7 +10,7 @@ from torch import Tensor
 from taleframe.decoding.filters import Filter
 from taleframe.decoding.stepping import Draft, Vocabulary
 from taleframe.storytellers.base import Brief
-from taleframe.storytellers.vlm.voice import foreign_to
+from taleframe.storytellers.style.voice import foreign_to
 
 # Markup, placeholders' brackets, line breaks, and marks that come in pairs and might be left open.
 _MARKS = re.compile(r"""[][<>{}()*#_`|\\~^=@"“”\x00-\x1f]|  |^ $""")

@@ -1,6 +1,6 @@
 """How well a human story is told, from its words alone.
 
-An adapter writes like the stories it is given, and most of VIST is vague or merely describes. The weights
+A model writes like the stories it is given, and most of VIST is vague or merely describes. The weights
 below were set by reading what they rank first. All text here is in the scoring form.
 """
 
@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from taleframe.storytellers.vlm.voice import PRONOUNS, foreign_to, uses
+from taleframe.storytellers.style.voice import PRONOUNS, foreign_to, uses
 from taleframe.topics.words import is_content, is_past, stems
 
 _FILLER = re.compile(

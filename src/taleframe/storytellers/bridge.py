@@ -1,0 +1,73 @@
+"""Letting a model that was trained on captions' vectors read photos' vectors.
+
+The two lie apart in an image-text encoder's space. Each side loses its own mean, captions get noise in
+training (CapDec, Nukrai et al., 2022), and a photo can be projected onto remembered captions (DeCap, Li et
+al., 2023). A bridge that was never fitted changes nothing.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from taleframe.progress import log
+
+_SHARPNESS = 100.0  # the factor on cosines that the encoders were trained with
+_CLUSTERING_ROUNDS = 8
+
+
+class Bridge(nn.Module):
+    caption_mean: Tensor
+    photo_mean: Tensor
+    memory: Tensor
+
+    def __init__(self, width: int, *, noise: float, memory: int, memory_share: float) -> None:
+        super().__init__()
+        self._noise, self._memory_share = noise, memory_share
+        self.register_buffer("caption_mean", torch.zeros(width))
+        self.register_buffer("photo_mean", torch.zeros(width))
+        self.register_buffer("memory", torch.zeros(memory, width))  # rows that are not needed stay zero
+
+    def fit(self, captions: Tensor, photos: Tensor) -> None:
+        """From the unit vectors of the captions that stand in, and of any photos: each (count, width)."""
+        self.caption_mean.copy_(captions.mean(0))
+        if len(self.memory):
+            centres = _cluster(captions, len(self.memory))
+            self.memory[: len(centres)] = centres
+        if len(photos) > 1:
+            self.photo_mean.copy_(photos.mean(0))
+        elif not len(self.memory):
+            log.warning(
+                "With no photos to train on, the model will read photos badly. Set model.memory=2048."
+            )
+
+    def forward(self, vectors: Tensor, is_caption: Tensor) -> Tensor:
+        """Unit vectors (batch, width) of either kind, in one space."""
+        photos = normalize(vectors - self.photo_mean, dim=-1)
+        if self.memory.any():
+            share = self._memory_share if self.photo_mean.any() else 1.0
+            photos = normalize(photos.lerp(self._project(vectors), share), dim=-1)
+        return normalize(vectors - self.caption_mean, dim=-1).where(is_caption[:, None], photos)
+
+    def blur(self, vectors: Tensor, is_caption: Tensor) -> Tensor:
+        """A caption says exactly what a photo only suggests, so training reads it through noise."""
+        if not self.training or not self._noise:
+            return vectors
+        return (
+            vectors + torch.randn_like(vectors) * is_caption[:, None] * self._noise / vectors.shape[1] ** 0.5
+        )
+
+    def _project(self, photos: Tensor) -> Tensor:
+        with torch.autocast(photos.device.type, enabled=False):  # the sharpness magnifies rounding
+            memory = self.memory[self.memory.any(1)]
+            weights = (_SHARPNESS * photos @ normalize(memory, dim=-1).T).softmax(-1)
+            return normalize(weights @ memory - self.caption_mean, dim=-1)
+
+
+def _cluster(vectors: Tensor, count: int) -> Tensor:
+    """The means of up to `count` clusters, by k-means on the cosine."""
+    centres = vectors[torch.linspace(0, len(vectors) - 1, min(count, len(vectors))).long()]
+    for _ in range(_CLUSTERING_ROUNDS):
+        nearest = torch.cat([(some @ normalize(centres, dim=-1).T).argmax(1) for some in vectors.split(1024)])
+        sizes = nearest.bincount(minlength=len(centres))[:, None]
+        centres = (torch.zeros_like(centres).index_add(0, nearest, vectors) / sizes).where(sizes > 0, centres)
+    return centres

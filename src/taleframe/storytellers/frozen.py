@@ -1,0 +1,15 @@
+"""How a model folder names and recognises the frozen models that its weights were trained on."""
+
+from pathlib import Path
+
+from taleframe.settings import Settings
+
+
+class Identity(Settings):
+    fingerprint: str
+    megabytes: int  # for the message when it cannot be downloaded
+
+
+def absolute(name: str) -> str:
+    """A Hub id as it is, and a folder by its full path, so that a run opens from any working directory."""
+    return str(Path(name).expanduser().resolve()) if Path(name).expanduser().is_dir() else name

@@ -1,0 +1,1 @@
+"""The context-aware prefix model of Song, Paperno and Gatt (INLG 2024)."""

@@ -1,0 +1,77 @@
+"""From a data set to the stages of a run."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from taleframe.errors import TaleframeError
+from taleframe.files import digest
+from taleframe.progress import log
+from taleframe.story import Story
+from taleframe.storytellers.base import Epoch, Look, Loss, Plan, Stage
+from taleframe.storytellers.prefix import examples
+from taleframe.storytellers.prefix.curriculum import CAPTIONS, CONTRAST, STORIES, next_stage, reachable
+from taleframe.storytellers.prefix.settings import DataSettings
+
+
+def corpora(
+    train: Sequence[Story],
+    validation: Sequence[Story],
+    look: Look,
+    settings: DataSettings,
+    for_readers: bool,
+    capitalise: Callable[[str], str],
+) -> tuple[Stage, Stage]:
+    """All the stories' examples, and all the captions'."""
+
+    def made(stories: Sequence[Story], most: int, passages: int) -> tuple[Stage, Stage]:
+        drawn = sorted(stories, key=lambda story: digest(story.id))[: most or None]
+        seen: examples.Seen = look(examples.titled(drawn, settings.title_share, capitalise))
+        if for_readers:
+            seen = examples.for_readers(seen, capitalise)
+        if for_readers or passages:
+            told = examples.best_told(seen, passages, placeholders=not for_readers)
+        else:
+            told = examples.of_stories(seen)
+        return Stage(STORIES, told, ()), Stage(CAPTIONS, examples.of_captions(seen), ())
+
+    stories, captions = made(train, settings.stories, settings.passages)
+    if not stories.examples:
+        raise TaleframeError("No story is left to train on. See the lines above, and `taleframe check`.")
+    # Held-out passages are chosen as strictly, or the loss would rise as the model learns their manner.
+    held = min(len(validation), settings.validation_stories or len(validation))
+    strictness = settings.passages / min(len(train), settings.stories or len(train))
+    held_stories, held_captions = made(
+        validation, held, settings.passages and max(1, round(strictness * held))
+    )
+    return replace(stories, validation=held_stories.examples), replace(
+        captions, validation=held_captions.examples
+    )
+
+
+def course(stories: Stage, captions: Stage, contrast: Loss, settings: DataSettings, epochs: int) -> Plan:
+    if settings.curriculum and not captions.examples:
+        log.warning("The data set has no captions, so there is no curriculum.")
+        settings = settings.model_copy(update={"curriculum": False})
+    stages = {CAPTIONS: captions, STORIES: stories, CONTRAST: replace(stories, name=CONTRAST, loss=contrast)}
+
+    def next_epoch(done: Sequence[Epoch]) -> Stage | None:
+        if (name := next_stage(done, settings, epochs)) is None:
+            return None
+        visits = sum((epoch.stage == CAPTIONS) == (name == CAPTIONS) for epoch in done)
+        return _part(stages[name], settings.epoch_examples, visits)
+
+    reached = reachable(settings, epochs)
+    used = [stage for name, stage in stages.items() if name in reached]
+    pace = captions if reached == {CAPTIONS} else stories
+    return Plan(next_epoch, used, planned=[_part(pace, settings.epoch_examples, 0)] * epochs)
+
+
+def _part(stage: Stage, size: int, number: int) -> Stage:
+    """The next `size` examples, going round the corpus in one fixed order."""
+    if not 0 < size < len(stage.examples):
+        return stage
+    order = random.Random(0).sample(stage.examples, len(stage.examples))
+    return replace(
+        stage, examples=[order[at % len(order)] for at in range(number * size, (number + 1) * size)]
+    )

@@ -1,0 +1,237 @@
+"""The `prefix` storyteller: a mapping network turns a photo and its context into a prefix for GPT-2."""
+
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from taleframe.decoding.causal import CausalStepper, Piece
+from taleframe.decoding.filters import Banned, Filter
+from taleframe.decoding.stepping import Row, Stepper, Tokens
+from taleframe.encoders.joint import load_joint
+from taleframe.encoders.runtime import Runtime
+from taleframe.encoders.store import JointEncoder
+from taleframe.errors import TaleframeError
+from taleframe.story import Story
+from taleframe.storytellers.base import Brief, Example, Look, Plan, Storyteller, View, likelihood
+from taleframe.storytellers.folder import require_shapes
+from taleframe.storytellers.frozen import Identity, absolute
+from taleframe.storytellers.prefix import plan, settings
+from taleframe.storytellers.prefix.context import album_text, context_of
+from taleframe.storytellers.prefix.contrast import info_nce
+from taleframe.storytellers.prefix.examples import VOICE, place_of
+from taleframe.storytellers.prefix.language import Language
+from taleframe.storytellers.prefix.network import PASSAGE_TOKENS, Cue, Network
+from taleframe.storytellers.prefix.warm_start import warm_start
+from taleframe.storytellers.style.bans import Bans
+from taleframe.storytellers.style.capitals import capitalise
+
+_FITTING_SAMPLE = 20_000  # vectors, for means, clusters and least squares
+_STATES_SAMPLE = 128
+
+
+class Prefix(Storyteller):
+    ModelSettings = settings.ModelSettings
+    DataSettings = settings.DataSettings
+
+    encoder: JointEncoder
+
+    def __init__(self, model: settings.ModelSettings, encoder: JointEncoder, language: Language) -> None:
+        super().__init__()
+        if model.prefix_length + PASSAGE_TOKENS > language.positions // 2:
+            raise TaleframeError(f"{model.language} reads too few tokens. Lower model.prefix_length.")
+        # GPT-2 is no submodule, so that nothing can train it or turn its dropout on.
+        self._settings, self.encoder, self._language = model, encoder, language
+        self.vocabulary = language.vocabulary
+        self.network = Network(model, encoder.width, language.width).to(language.model.body.device)
+        self._bans = Bans(self.vocabulary) if model.for_readers else None
+        self._adopted = False
+
+    @classmethod
+    def create(cls, settings: settings.ModelSettings, runtime: Runtime) -> Self:
+        names = {part: absolute(getattr(settings, part)) for part in ("encoder", "language")}
+        remedy = "Connect once, or give a local copy with --set model.{}=FOLDER."
+        encoder = load_joint(names["encoder"], runtime, remedy.format("encoder"))
+        language = Language(names["language"], runtime, remedy.format("language"))
+        if runtime.device.type == "cpu":  # where the fused kernel's backward pass is the slower one
+            language.model.body.set_attn_implementation("eager")
+        return cls(settings.model_copy(update=names), encoder, language)
+
+    @classmethod
+    def restore(
+        cls, config: dict[str, Any], weights: dict[str, Tensor], runtime: Runtime, base: Path | None
+    ) -> Self:
+        stored = settings.Config.parse(config, "The model's config.json")
+        names = {part: getattr(stored.model, part) for part in ("encoder", "language")}
+        inside = {part: f"FOLDER/{Path(name).name}" for part, name in names.items()}
+        remedy = "Connect once, or keep a copy in {} and give --base FOLDER."
+        if base:
+            copies = {part: base / Path(name).name for part, name in names.items()}
+            if not (found := {part: str(copy) for part, copy in copies.items() if copy.is_dir()}):
+                wanted = " nor ".join(copy.name for copy in copies.values())
+                raise TaleframeError(f"{base} holds neither {wanted}. Give --base the folder above them.")
+            names |= found
+        encoder = load_joint(
+            names["encoder"],
+            runtime,
+            remedy.format(inside["encoder"]),
+            stored.encoder.megabytes,
+            stored.preprocessing,
+        )
+        language = Language(
+            names["language"], runtime, remedy.format(inside["language"]), stored.language.megabytes
+        )
+        prefix = cls(stored.model.model_copy(update=names), encoder, language)
+        prefix.require_compatible(config)
+        require_shapes(weights, {name: tuple(weight.shape) for name, weight in prefix.weights().items()})
+        prefix.network.load_state_dict(weights)
+        return prefix
+
+    def require_compatible(self, config: dict[str, Any]) -> None:
+        stored, ours = settings.Config.parse(config, "The model's config.json"), self._config()
+        for part in ("encoder", "language"):
+            then, now = (getattr(each, part).fingerprint for each in (stored, ours))
+            if then != now:
+                raise TaleframeError(
+                    f"The model was trained on {getattr(stored.model, part)} [{then}], but "
+                    f"{getattr(ours.model, part)} [{now}] has other weights. Use the first."
+                )
+
+    def config(self) -> dict[str, Any]:
+        return self._config().model_dump(mode="json")
+
+    def weights(self) -> dict[str, Tensor]:
+        return self.network.state_dict(keep_vars=True)
+
+    def adopt(self, weights: Mapping[str, Tensor]) -> None:
+        self.network.adopt(weights)
+        self._adopted = True
+
+    def heading(self, story: Story) -> str:
+        return album_text(story)
+
+    def plan(
+        self,
+        train: Sequence[Story],
+        validation: Sequence[Story],
+        look: Look,
+        settings: Any,
+        epochs: int,
+        seed: int,
+    ) -> Plan:
+        capitals = partial(capitalise, self._language.tokenizer)
+        stories, captions = plan.corpora(
+            train, validation, look, settings, self._settings.for_readers, capitals
+        )
+        weight = settings.contrast_weight
+        course = plan.course(
+            stories, captions, partial(with_contrast, weight) if weight else likelihood, settings, epochs
+        )
+        self._prepare(course, settings.warm_start)
+        return course
+
+    def log_probs(self, examples: Sequence[Example]) -> list[list[Tensor]]:
+        written = iter(self.read(examples)[0])
+        nothing = torch.zeros(0, device=self.network.projection.mean.device)
+        return [
+            [nothing if at in each.context_only else next(written) for at in range(len(each.passages))]
+            for each in examples
+        ]
+
+    def read(self, examples: Sequence[Example]) -> tuple[list[Tensor], list[Tensor], Tensor]:
+        """Of each passage to be learnt: its log-probabilities, the states that gave them, its photo."""
+        places = [(e, at) for e in examples for at in range(len(e.passages)) if at not in e.context_only]
+        cues = [self._cue(each.brief, each.passages[:at]) for each, at in places]
+        prompts, photos = self.network(cues, self.store, self._language)
+        targets = [
+            (*self._language.encode(each.passages[at]), self.vocabulary.end)[:PASSAGE_TOKENS]
+            for each, at in places
+        ]
+        sequences = [[*prompt, *target] for prompt, target in zip(prompts, targets, strict=True)]
+        scored = [range(len(prompt), len(whole)) for prompt, whole in zip(prompts, sequences, strict=True)]
+        return *self._language.model.read(sequences, scored), photos
+
+    def contrast(self, examples: Sequence[Example], states: Sequence[Tensor], photos: Tensor) -> Tensor:
+        passages = self.network.projection(states)
+        views = [v for e in examples for at, v in enumerate(e.brief.views) if at not in e.context_only]
+        return info_nce(photos, passages, views, self._settings.temperature)
+
+    def stepper(self, briefs: Sequence[Brief]) -> Stepper:
+        def prompts(rows: Sequence[Row]) -> Sequence[Sequence[Piece]]:
+            cues = []
+            for row in rows:
+                brief = briefs[row.album]
+                if row.blind and not row.told:  # guidance favours what is hidden from it: here, the title
+                    brief = replace(brief, title="")
+                cues.append(
+                    replace(self._cue(brief, [self.text(each) for each in row.told]), blind=row.blind)
+                )
+            found: list[list[Piece]] = self.network(cues, self.store, self._language)[0]
+            return found
+
+        return CausalStepper(self._language.model, prompts)
+
+    def filters(self, briefs: Sequence[Brief]) -> list[Filter]:
+        if not self._bans:
+            return []
+        banned = [self._bans.tokens(replace(brief, voice=VOICE)) for brief in briefs]
+        return [Banned(banned), self._bans.early_endings(briefs)]
+
+    def text(self, passage: Tokens) -> str:
+        text = self._language.decode(passage)
+        return text[:1].upper() + text[1:] if self._settings.for_readers else text
+
+    def _cue(self, brief: Brief, earlier: Sequence[str]) -> Cue:
+        context = context_of(brief.title, earlier, self._settings.context_length)
+        return Cue(brief.views[len(earlier)], context, last=len(earlier) == len(brief.views) - 1)
+
+    def _config(self) -> settings.Config:
+        return settings.Config(
+            model=self._settings,
+            encoder=Identity(fingerprint=self.encoder.fingerprint, megabytes=self.encoder.megabytes),
+            language=self._language.identity,
+            preprocessing=self.encoder.preprocessing,
+        )
+
+    def _cues(self, examples: Sequence[Example]) -> list[Cue]:
+        return [self._cue(each.brief, each.passages[: place_of(each)]) for each in examples]
+
+    @torch.no_grad()
+    def _prepare(self, course: Plan, warm: bool) -> None:
+        """Encode every text that the run will read, and fit what is not learnt by gradient."""
+        network, before = self.network, self._settings.context == "before"
+        taught = [cue for stage in course.stages for cue in self._cues(stage.examples)]
+        cues = [*taught, *(cue for stage in course.stages for cue in self._cues(stage.validation))]
+        captions = [cue.view for cue in cues if isinstance(cue.view, str)]
+        self.store.fill_texts([*captions, *(cue.context for cue in cues if before)])
+
+        def sample(items: Sequence[View]) -> Tensor:
+            some = random.Random(0).sample(items, min(len(items), _FITTING_SAMPLE))
+            return network.vectors(some, self.store) if some else torch.zeros(0)
+
+        views = list(dict.fromkeys(cue.view for cue in taught))
+        if (standing_in := [view for view in views if isinstance(view, str)]) and not self._adopted:
+            network.bridge.fit(sample(standing_in), sample([v for v in views if not isinstance(v, str)]))
+        if before and standing_in and not network.context_mean.any():
+            network.context_mean.copy_(sample([cue.context for cue in taught]).mean(0))
+        if warm and not self._adopted:
+            first = course.stages[0].examples[:_FITTING_SAMPLE]
+            passages = [each.passages[place_of(each)] for each in first]
+            warm_start(
+                network.mapping, self._language, network.inputs(self._cues(first), self.store), passages
+            )
+        if warm:
+            network.projection.standardise(self.eval().read(course.stages[-1].examples[:_STATES_SAMPLE])[1])
+
+
+def with_contrast(weight: float, storyteller: Storyteller, examples: Sequence[Example]) -> tuple[Tensor, int]:
+    """The mean cross-entropy of a token plus `weight` times InfoNCE, as a sum over the tokens."""
+    assert isinstance(storyteller, Prefix)
+    log_probs, states, photos = storyteller.read(examples)
+    tokens = torch.cat(log_probs)
+    return len(tokens) * weight * storyteller.contrast(examples, states, photos) - tokens.sum(), len(tokens)

@@ -1,0 +1,1 @@
+"""Grids of runs: train, generate and score each, and report them together."""

@@ -1,0 +1,75 @@
+"""What a grid comes to: the runs to train, and for each row and seed the run and its decoding.
+
+A run's folder is named for what decides its weights. Rows that differ only in decoding so share it, and
+so do grids that share a folder.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from taleframe.decoding.settings import Decoding
+from taleframe.errors import TaleframeError
+from taleframe.files import digest
+from taleframe.story import Story
+from taleframe.storytellers.folder import ModelFolder
+from taleframe.sweep.grid import START, Grid, Row
+from taleframe.training.recipe import Recipe, read_recipe
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    recipe: Recipe
+
+
+@dataclass(frozen=True)
+class Cell:
+    row: Row
+    seed: int
+    run: Run
+    decoding: Decoding
+
+
+def cells_of(grid: Grid, out: Path, inputs: object) -> tuple[Run | None, list[Cell]]:
+    """The shared start, if any run uses it, and the cells. `inputs` is all else that a run depends on."""
+
+    def run(recipe: Recipe, origin: str = "") -> Run:
+        if not origin and recipe.train.start_from:
+            origin = ModelFolder.find(recipe.train.start_from).fingerprint()
+        # Without defaults, so that a setting which a later release adds renames nothing.
+        settings = recipe.model_dump(mode="json", exclude_defaults=True, exclude={"train": {"start_from"}})
+        return Run(out / "runs" / digest([settings, origin, inputs])[:10], recipe)
+
+    start = run(read_recipe(grid.file.start, {})) if grid.file.start else None
+    cells, started = [], False
+    for row in grid.rows:
+        changes = dict(row.changes)
+        if not isinstance(may_start := changes.pop(START, True), bool):
+            raise TaleframeError(
+                "Among a run's settings, `start` is true or false. Name the recipe with --start."
+            )
+        decoding = read_recipe(grid.file.recipe, changes).decoding
+        training = {key: value for key, value in changes.items() if not key.startswith("decoding.")}
+        origin = ""
+        if start and may_start:
+            training["train.start_from"], origin, started = (
+                str(start.folder.resolve()),
+                start.folder.name,
+                True,
+            )
+        for seed in grid.file.seeds:
+            recipe = read_recipe(grid.file.recipe, training | {"train.seed": seed})
+            cells.append(Cell(row, seed, run(recipe, origin), decoding))
+    return start if started else None, cells
+
+
+def fingerprint(stories: Sequence[Story]) -> str:
+    """Of what a model reads, wherever the data set lies. A photo goes by its name and size."""
+    return digest(
+        [
+            [s.id, s.title, s.description, s.voice, s.sentences, s.captions]
+            + [(photo.name, photo.is_file() and photo.stat().st_size) for photo in s.photos]
+            for s in stories
+        ]
+    )

@@ -1,0 +1,153 @@
+"""Carrying out a grid. Whatever is finished stays in the folder, so the same command carries on."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
+
+from taleframe.encoders.runtime import Runtime
+from taleframe.encoders.store import FeatureStore
+from taleframe.errors import TaleframeError, one_of
+from taleframe.files import digest, exclusive, read_json, write_atomically
+from taleframe.metrics import request
+from taleframe.metrics.base import Options
+from taleframe.metrics.protocols import PROTOCOLS
+from taleframe.progress import log
+from taleframe.storytellers import generation
+from taleframe.storytellers.folder import ModelFolder
+from taleframe.storytellers.teller import Teller, voiced
+from taleframe.sweep import report, results, sight
+from taleframe.sweep.cells import Cell, Run, cells_of, fingerprint
+from taleframe.sweep.grid import Grid, label
+from taleframe.sweep.trials import Trial
+from taleframe.training import run as training
+from taleframe.training.data import train_and_validation
+
+FORMAT_VERSION = 1
+RECORD, SUMMARY = "sweep.json", "summary.json"  # a run has its summary once it is trained and checked
+
+_JAVA_TIMEOUT = 60
+
+
+class Sweep:
+    def __init__(
+        self,
+        grid: Grid,
+        data: Path,
+        out: Path,
+        trials: Sequence[Trial],
+        runtime: Runtime,
+        features: Path | None,
+    ) -> None:
+        """Finds every mistake in the settings, and writes nothing."""
+        self._grid, self._data, self._out, self._runtime, self._features = grid, data, out, runtime, features
+        self._trials = [(trial, fingerprint(trial.stories)) for trial in trials]
+        self._options = Options(
+            protocol=one_of(
+                "protocol", grid.file.protocol or ("album" if data.is_dir() else "sequence"), PROTOCOLS
+            ),
+            models=request.models_for(grid.file.metric_models, grid.metrics),
+            timeout=_JAVA_TIMEOUT,
+            spice=None,
+            device=str(runtime.device),
+            precision=runtime.precision,
+        )
+        self._require_own_folder()
+        train, self._validation = train_and_validation(data)
+        inputs = [fingerprint(train), fingerprint(self._validation), runtime.precision]
+        self._start, self._cells = cells_of(grid, out, inputs)
+        self._runs: dict[Path, list[Cell]] = {}
+        for cell in self._cells:
+            self._runs.setdefault(cell.run.folder, []).append(cell)
+
+    def listing(self) -> str:
+        """Each run, how far it has come, and the rows that it serves."""
+        lines = [f"{self._start.folder}  {_state(self._start)}  the shared start"] if self._start else []
+        for folder, cells in self._runs.items():
+            lines.append(f"{folder}  {_state(cells[0].run)}  {self._describe(cells)}")
+            lines += [f"    {cell.row.name}" for cell in cells if len(cells) > 1]
+        runs, told = len(self._runs) + bool(self._start), len(self._cells) * len(self._trials)
+        sets = " and ".join(f"{len(t.stories):,} {t.split} sequences from {t.name}" for t, _ in self._trials)
+        return "\n".join([*lines, f"Runs: {runs}. Stories files: {told}, on {sets}.", ""])
+
+    def carry_out(self, batch_size: int) -> str:
+        """Returns the report."""
+        with exclusive(self._out / RECORD):
+            write_atomically(self._out / RECORD, json.dumps({"format_version": FORMAT_VERSION}) + "\n")
+            if self._start:
+                log.info("The shared start, in %s", self._start.folder)
+                self._finish(self._start, [], batch_size)
+            for number, cells in enumerate(self._runs.values(), start=1):
+                log.info(
+                    "Run %d of %d, in %s: %s",
+                    number,
+                    len(self._runs),
+                    cells[0].run.folder,
+                    self._describe(cells),
+                )
+                self._finish(cells[0].run, cells, batch_size)
+            found = []
+            for trial, key in self._trials:
+                log.info("Scoring the stories told from %s.", trial.name)
+                files = {(cell.row.name, cell.seed): self._stories(cell, trial, key) for cell in self._cells}
+                found.append(results.score(self._grid, trial, files, self._data, self._options))
+            runs = [
+                report.Trained.of(folder.name, self._describe(cells), cells, read_json(folder / SUMMARY))
+                for folder, cells in self._runs.items()
+            ]
+            return report.write(self._out / "reports" / self._grid.name, self._grid, found, runs)
+
+    def _finish(self, run: Run, cells: Sequence[Cell], batch_size: int) -> None:
+        teller = cache(lambda: Teller(ModelFolder.find(run.folder), self._runtime, None))
+        if not (run.folder / SUMMARY).exists():
+            training.train(run.recipe, self._data, run.folder, self._runtime, self._features)
+            storyteller = teller().storyteller
+            with storyteller.using(FeatureStore.on_disk(storyteller.encoder, self._features)) as store:
+                seen = sight.measure(teller(), self._validation, store)
+            summary = {
+                "stories": read_json(run.folder / training.RECORD)["stories"],
+                "sight": seen and asdict(seen),
+            }
+            write_atomically(run.folder / SUMMARY, json.dumps(summary, indent=2) + "\n")
+        for cell in cells:
+            for trial, key in self._trials:
+                if not (file := self._stories(cell, trial, key)).exists():
+                    log.info("Telling from %s: %s", trial.name, cell.row.name)
+                    generation.generate(
+                        teller(),
+                        [voiced(teller().folder, story, None) for story in trial.stories],
+                        file,
+                        cell.decoding,
+                        format="jsonl",
+                        model=str(run.folder),
+                        seed=cell.seed,
+                        captions=trial.captions,
+                        batch_size=batch_size,
+                        features=self._features,
+                    )
+
+    def _stories(self, cell: Cell, trial: Trial, key: str) -> Path:
+        told = digest([cell.decoding.model_dump(exclude_defaults=True), key])[:8]
+        return cell.run.folder / "stories" / f"{trial.name}-{cell.decoding.decoder}-{told}.jsonl"
+
+    def _describe(self, cells: Sequence[Cell]) -> str:
+        first = cells[0].row.levels
+        shared: Mapping[str, str] = {
+            k: v for k, v in first.items() if all(c.row.levels[k] == v for c in cells)
+        }
+        seed = {"seed": str(cells[0].seed)} if len(self._grid.file.seeds) > 1 else {}
+        return label({**shared, **seed}) or "the recipe"
+
+    def _require_own_folder(self) -> None:
+        if (self._out / RECORD).exists():
+            if (version := read_json(self._out / RECORD).get("format_version")) != FORMAT_VERSION:
+                raise TaleframeError(f"{self._out} is a sweep of format {version}. Upgrade Taleframe.")
+        elif (self._out / "reports").exists():
+            raise TaleframeError(
+                f"{self._out} is not a sweep, and its reports could be lost. Choose another --out."
+            )
+
+
+def _state(run: Run) -> str:
+    return "trained" if (run.folder / SUMMARY).exists() else "started" if run.folder.exists() else "to come"

@@ -1,0 +1,63 @@
+"""Whether a trained model looks at its photos: its validation loss must rise when they are shuffled."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from taleframe.encoders.store import FeatureStore
+from taleframe.files import digest
+from taleframe.metrics.base import Statistics
+from taleframe.metrics.significance import Resampler, interval
+from taleframe.story import Story
+from taleframe.storytellers.base import Brief, Example, Storyteller
+from taleframe.storytellers.teller import Teller, voiced
+from taleframe.training.data import Looker
+
+_STORIES, _AT_ONCE, _RESAMPLES = 60, 6, 1000
+
+
+@dataclass(frozen=True)
+class Sight:
+    loss: float  # for each token
+    shuffled: float
+    low: float  # the 95% interval of the rise, over stories
+    high: float
+
+    @property
+    def clear(self) -> bool:
+        return self.low > 0
+
+
+def measure(teller: Teller, validation: Sequence[Story], store: FeatureStore) -> Sight | None:
+    """None if there are too few validation stories to exchange photos."""
+    storyteller = teller.storyteller
+    drawn = sorted(validation, key=lambda story: digest(story.id))[:_STORIES]
+    examples = [
+        Example(Brief(views, storyteller.heading(story), story.voice), story.sentences)
+        for story, views in Looker(store)([voiced(teller.folder, story, None) for story in drawn])
+    ]
+    if len(examples) < 2:
+        return None
+    pool = [view for example in examples for view in example.brief.views]
+    dealt = iter(random.Random(0).sample(pool, len(pool)))
+    mixed = [
+        replace(e, brief=replace(e.brief, views=tuple(next(dealt) for _ in e.passages))) for e in examples
+    ]
+    own, shuffled = (_losses(storyteller, each) for each in (examples, mixed))
+    draws = Resampler(len(examples), _RESAMPLES, 0)
+    low, high = interval(draws.bootstrap(shuffled) - draws.bootstrap(own))
+    assert low is not None and high is not None
+    return Sight(float(own.pool(own.rows.sum(0))), float(shuffled.pool(shuffled.rows.sum(0))), low, high)
+
+
+@torch.inference_mode()
+def _losses(storyteller: Storyteller, examples: Sequence[Example]) -> Statistics:
+    rows = []
+    for start in range(0, len(examples), _AT_ONCE):
+        for passages in storyteller.log_probs(examples[start : start + _AT_ONCE]):
+            tokens = torch.cat(passages)
+            rows.append((-float(tokens.sum()), len(tokens)))
+    return Statistics(np.array(rows, float), lambda sums: sums[..., 0] / sums[..., 1])

@@ -1,0 +1,45 @@
+"""The sets of photo sequences on which a grid's runs are told and scored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from natsort import natsorted
+
+from taleframe.errors import TaleframeError
+from taleframe.progress import log
+from taleframe.story import Story
+from taleframe.storytellers.generation import stories_to_tell
+
+_NEED_PHOTOS = ("clipscore", "refclipscore")
+
+
+@dataclass(frozen=True)
+class Trial:
+    name: str
+    split: str
+    captions: bool
+    stories: Sequence[Story]
+
+    def metrics(self, asked: Sequence[str]) -> list[str]:
+        if not self.captions:
+            return list(asked)
+        swapped = ("caption-match" if name == "album-match" else name for name in asked)
+        return [name for name in dict.fromkeys(swapped) if name not in _NEED_PHOTOS]
+
+
+def trials_of(data: Path, split: str, from_captions: int) -> list[Trial]:
+    """So many validation sequences told from captions, if any, and then the split told from its photos."""
+    trials = []
+    if from_captions:
+        first: dict[str, Story] = {}  # of each album, so that no two items share their references
+        for story in natsorted(stories_to_tell(data, "val", True, None), key=lambda story: story.id):
+            first.setdefault(story.album_id or story.id, story)
+        trials.append(Trial("captions", "val", True, list(first.values())[:from_captions]))
+    try:
+        trials.append(Trial("photos", split, False, stories_to_tell(data, split, False, None)))
+    except TaleframeError as error:
+        if not trials:
+            raise TaleframeError(str(error).replace("--captions", "--from-captions N")) from None
+        log.warning("Nothing is told from photos. %s", str(error).partition(". ")[0] + ".")
+    return trials
