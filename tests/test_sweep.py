@@ -3,6 +3,9 @@
 import csv
 import json
 import shutil
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -11,6 +14,7 @@ from support.prefix_models import tiny
 
 import taleframe
 from taleframe import TaleframeError
+from taleframe.files import exclusive
 from taleframe.storytellers import generation
 from taleframe.sweep.cells import cells_of
 from taleframe.sweep.grid import read_grid
@@ -39,8 +43,13 @@ def write_recipe(path, extends, values):
 @pytest.fixture(scope="module")
 def grid(tmp_path_factory, frozen):
     folder = tmp_path_factory.mktemp("grid")
-    common = tiny(frozen, model__memory=8, model__noise=0, model__input_scale=3, train__learning_rate=0.03)
-    write_recipe(folder / "base.toml", "prefix-brief", common | {"train.epochs": 8, "data.contrast_from": 8})
+    common = tiny(frozen, model__memory=8, model__noise=0, model__prefix_length=12, train__learning_rate=0.03)
+    write_recipe(
+        folder / "base.toml",
+        "prefix-brief",
+        common
+        | {"train.epochs": 6, "data.contrast_from": 6, "data.curriculum": False, "train.batch_size": 2},
+    )
     write_recipe(folder / "start.toml", "prefix-captions", common)
     (folder / "trial.toml").write_text(GRID.format(encoder=json.dumps(str(frozen / "siglip"))))
     return folder / "trial.toml"
@@ -104,6 +113,21 @@ def test_a_moved_sweep_repeats_only_what_is_missing(swept, grid, captioned, tmp_
     monkeypatch.setattr(generation, "generate", lambda *a, **k: told.append(a[2]) or generate(*a, **k))
     assert taleframe.run_sweep(grid, data=captioned, out=out, from_captions=3, device="cpu") == swept[1]
     assert told == [lost]
+
+
+def test_a_run_that_another_command_holds_is_left_for_last(swept, grid, captioned, tmp_path, caplog):
+    out = shutil.copytree(swept[0], tmp_path / "shared")
+    listing = taleframe.run_sweep(grid, data=captioned, out=out, dry_run=True)
+    first = Path(listing.splitlines()[1].split()[0])
+    with ThreadPoolExecutor() as pool, exclusive(first / "summary.json"):
+        report = pool.submit(
+            taleframe.run_sweep, grid, data=captioned, out=out, from_captions=3, device="cpu"
+        )
+        while "Waiting for another" not in caplog.text and not report.done():
+            time.sleep(0.05)
+        assert "Run 4 of 4" in caplog.text
+        assert not report.done()
+    assert report.result() == swept[1]
 
 
 def test_a_dry_run_lists_the_runs_and_writes_nothing(swept, grid, captioned, tmp_path, command):

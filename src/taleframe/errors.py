@@ -20,6 +20,10 @@ class PhotoError(TaleframeError):
         return f"Cannot read the photo {self.path}: {self.reason}. Replace it or leave it out."
 
 
+class BusyError(TaleframeError):
+    """Another command is writing there."""
+
+
 def one_of(name: str, value: str, choices: Collection[str]) -> str:
     """Return the choice that `value` names in any letter case, or say what the choices are."""
     choice = str(value).strip().lower()

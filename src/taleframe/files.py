@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from taleframe.errors import TaleframeError, first_line
+from taleframe.errors import BusyError, TaleframeError, first_line
 
 StrPath = str | os.PathLike[str]
 
@@ -91,16 +91,16 @@ def remove_drafts(folder: Path) -> None:
 
 
 @contextmanager
-def exclusive(path: Path) -> Iterator[None]:
+def exclusive(path: Path, *, wait: bool = False) -> Iterator[None]:
     """Keep a second command from working on `path` at the same time. A kill releases the lock."""
     from filelock import FileLock, Timeout  # slow to import, and few commands need it
 
     prepare_output(path)
-    lock = FileLock(path.with_name(f".{path.name}.lock"), timeout=0)
+    lock = FileLock(path.with_name(f".{path.name}.lock"), timeout=-1 if wait else 0, poll_interval=1)
     try:
         lock.acquire()
     except Timeout:
-        raise TaleframeError(f"Another command is writing {path}. Wait for it, or write elsewhere.") from None
+        raise BusyError(f"Another command is writing {path}. Wait for it, or write elsewhere.") from None
     try:
         yield
     finally:

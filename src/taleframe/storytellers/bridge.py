@@ -28,14 +28,15 @@ class Bridge(nn.Module):
         self.register_buffer("memory", torch.zeros(memory, width))  # rows that are not needed stay zero
 
     def fit(self, captions: Tensor, photos: Tensor) -> None:
-        """From the unit vectors of the captions that stand in, and of any photos: each (count, width)."""
-        self.caption_mean.copy_(captions.mean(0))
-        if len(self.memory):
+        """From the unit vectors of any captions that stand in, and of any photos: each (count, width)."""
+        if len(captions):
+            self.caption_mean.copy_(captions.mean(0))
+        if len(captions) and len(self.memory):
             centres = _cluster(captions, len(self.memory))
             self.memory[: len(centres)] = centres
         if len(photos) > 1:
             self.photo_mean.copy_(photos.mean(0))
-        elif not len(self.memory):
+        elif len(captions) and not len(self.memory):
             log.warning(
                 "With no photos to train on, the model will read photos badly. Set model.memory=2048."
             )

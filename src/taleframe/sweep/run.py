@@ -8,7 +8,7 @@ from pathlib import Path
 
 from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import FeatureStore
-from taleframe.errors import TaleframeError, one_of
+from taleframe.errors import BusyError, TaleframeError, one_of
 from taleframe.files import digest, exclusive, read_json, write_atomically
 from taleframe.metrics import request
 from taleframe.metrics.base import Options
@@ -72,31 +72,37 @@ class Sweep:
         return "\n".join([*lines, f"Runs: {runs}. Stories files: {told}, on {sets}.", ""])
 
     def carry_out(self, batch_size: int) -> str:
-        """Returns the report."""
-        with exclusive(self._out / RECORD):
-            write_atomically(self._out / RECORD, json.dumps({"format_version": FORMAT_VERSION}) + "\n")
-            if self._start:
-                log.info("The shared start, in %s", self._start.folder)
+        """Returns the report. Several commands can share a folder, and each takes the runs that are free."""
+        write_atomically(self._out / RECORD, json.dumps({"format_version": FORMAT_VERSION}) + "\n")
+        if self._start:
+            log.info("The shared start, in %s", self._start.folder)
+            with exclusive(self._start.folder / SUMMARY, wait=True):
                 self._finish(self._start, [], batch_size)
-            for number, cells in enumerate(self._runs.values(), start=1):
-                log.info(
-                    "Run %d of %d, in %s: %s",
-                    number,
-                    len(self._runs),
-                    cells[0].run.folder,
-                    self._describe(cells),
-                )
+        taken = []
+        for number, (folder, cells) in enumerate(self._runs.items(), start=1):
+            log.info("Run %d of %d, in %s: %s", number, len(self._runs), folder, self._describe(cells))
+            try:
+                with exclusive(folder / SUMMARY):
+                    self._finish(cells[0].run, cells, batch_size)
+            except BusyError:
+                taken.append(cells)
+        for cells in taken:
+            log.info("Waiting for another command to finish %s.", cells[0].run.folder)
+            with exclusive(cells[0].run.folder / SUMMARY, wait=True):
                 self._finish(cells[0].run, cells, batch_size)
-            found = []
-            for trial, key in self._trials:
-                log.info("Scoring the stories told from %s.", trial.name)
-                files = {(cell.row.name, cell.seed): self._stories(cell, trial, key) for cell in self._cells}
-                found.append(results.score(self._grid, trial, files, self._data, self._options))
-            runs = [
-                report.Trained.of(folder.name, self._describe(cells), cells, read_json(folder / SUMMARY))
-                for folder, cells in self._runs.items()
-            ]
-            return report.write(self._out / "reports" / self._grid.name, self._grid, found, runs)
+        return self._report()
+
+    def _report(self) -> str:
+        found = []
+        for trial, key in self._trials:
+            log.info("Scoring the stories told from %s.", trial.name)
+            files = {(cell.row.name, cell.seed): self._stories(cell, trial, key) for cell in self._cells}
+            found.append(results.score(self._grid, trial, files, self._data, self._options))
+        runs = [
+            report.Trained.of(folder.name, self._describe(cells), cells, read_json(folder / SUMMARY))
+            for folder, cells in self._runs.items()
+        ]
+        return report.write(self._out / "reports" / self._grid.name, self._grid, found, runs)
 
     def _finish(self, run: Run, cells: Sequence[Cell], batch_size: int) -> None:
         teller = cache(lambda: Teller(ModelFolder.find(run.folder), self._runtime, None))

@@ -215,9 +215,11 @@ class Prefix(Storyteller):
             return network.vectors(some, self.store) if some else torch.zeros(0)
 
         views = list(dict.fromkeys(cue.view for cue in taught))
-        if (standing_in := [view for view in views if isinstance(view, str)]) and not self._adopted:
+        standing_in = [view for view in views if isinstance(view, str)]
+        centred = bool(standing_in) or warm  # the paper, with photos alone, takes the vectors as they are
+        if centred and not self._adopted:
             network.bridge.fit(sample(standing_in), sample([v for v in views if not isinstance(v, str)]))
-        if before and standing_in and not network.context_mean.any():
+        if before and centred and not network.context_mean.any():
             network.context_mean.copy_(sample([cue.context for cue in taught]).mean(0))
         if warm and not self._adopted:
             first = course.stages[0].examples[:_FITTING_SAMPLE]
