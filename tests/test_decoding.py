@@ -183,6 +183,27 @@ def test_without_the_filters_it_repeats():
 
 
 @pytest.mark.parametrize("most", [1, 2])
+@pytest.mark.parametrize("decoder", ["greedy", "beam", "contrastive"])
+def test_a_passage_of_one_sentence_is_long_enough_and_ends_at_its_stop(decoder):
+    vocabulary = Vocabulary(["", ".", " sun", " rain"], 0)
+
+    class Hasty:
+        def start(self, rows):
+            return self.feed(rows)
+
+        def feed(self, tokens):
+            logits = torch.tensor([-9.0, 3, 1, 0]).expand(len(tokens), 4)
+            return Step(logits, torch.ones(len(tokens), 2, 1), torch.ones(len(tokens), 2, dtype=torch.bool))
+
+        def reorder(self, rows):
+            pass
+
+    settings = Decoding(
+        decoder=decoder, min_tokens=4, whole_passages=True, one_sentence=True, beam_no_repeat=0, beams=1
+    )
+    assert list(decode(Hasty(), vocabulary, settings, [1], [0])) == [(0, (2, 2, 2, 1))]
+
+
 def test_only_so_many_passages_in_a_row_open_alike(language, most):
     model = CausalModel(language.base_model, language.lm_head)  # with no memory, it would always open alike
 

@@ -12,7 +12,7 @@ from torch.nn.functional import normalize
 from transformers import AutoTokenizer, GPT2LMHeadModel
 
 from taleframe import Story
-from taleframe.decoding.stepping import Row
+from taleframe.decoding.stepping import Draft, Row, Vocabulary
 from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import FeatureStore
 from taleframe.storytellers.base import Brief, Example, likelihood
@@ -22,6 +22,7 @@ from taleframe.storytellers.prefix.contrast import info_nce
 from taleframe.storytellers.prefix.mapping import Mapping
 from taleframe.storytellers.prefix.settings import ModelSettings
 from taleframe.storytellers.prefix.storyteller import Prefix, with_contrast
+from taleframe.storytellers.style.bans import Bans
 
 PLACEMENTS = ["none", "before", "after"]
 VIEWS = ("a lake", "a heron", "a boat")
@@ -216,6 +217,14 @@ def test_the_bridge_brings_a_photo_close_to_its_caption(memory, share):
     bridge.fit(captions, photos)
     assert (captions * photos).sum(1).max() < 0.3
     assert (bridge(captions, yes) * bridge(photos, ~yes)).sum(1).min() > 0.95
+
+
+def test_readers_meet_no_invented_name_and_no_word_twice_in_a_passage():
+    pieces = ["", "Beer", " beer", " beers", " and", " Lis", " Lisbon", " L", " Paris", " Christmas"]
+    bans, log_probs = Bans(Vocabulary(pieces, 0)), torch.zeros(len(pieces))
+    assert [pieces[token] for token in bans.invented_names(Brief((), "lisbon trip"))] == [" L", " Paris"]
+    bans.echoes(Draft(Row(0), (1, 4)), log_probs)
+    assert log_probs.isinf().nonzero().flatten().tolist() == [1, 2, 3]
 
 
 def test_only_captions_get_noise_and_only_in_training():

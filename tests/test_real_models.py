@@ -1,4 +1,4 @@
-"""The shipped storyteller, and the recipe on another size of SmolVLM, with their real weights."""
+"""The shipped storytellers, and the recipe on another size of SmolVLM, with their real weights."""
 
 import re
 import shutil
@@ -27,6 +27,19 @@ def words(text):
 def is_sound(story):
     whole = all(re.fullmatch(r"[A-Z][\w ,.'!?;:-]+[.!?]", passage) for passage in story.sentences)
     return whole and len(set(story.sentences)) == len(story.photos)
+
+
+def test_the_shipped_prefix_model_tells_what_the_photos_show():
+    story = taleframe.tell(SAMPLES, model="prefix")
+    shown = [
+        "coffee espresso cup",
+        "cat",
+        "astronaut astronauts space crew",
+        "rocket launch",
+        "stars sky space",
+    ]
+    named = [words(told) & words(any_of) for told, any_of in zip(story.sentences, shown, strict=True)]
+    assert is_sound(story) and sum(map(bool, named)) >= 4, story
 
 
 def test_each_passage_names_what_its_photo_shows(shipped):

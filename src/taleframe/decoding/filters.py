@@ -113,6 +113,8 @@ class WholePassage:
     def __init__(self, settings: Decoding, vocabulary: Vocabulary) -> None:
         self._end, self._last = vocabulary.end, settings.max_tokens - 1
         self._wind_down = max(settings.min_tokens, settings.max_tokens * 2 // 3)
+        self._shortest = settings.min_tokens if settings.one_sentence else 0
+        self._one_sentence = settings.one_sentence
         self._closing = {i for i, piece in enumerate(vocabulary.pieces) if piece.endswith((".", "!", "?"))}
         self._stops = [i for i in sorted(self._closing) if len(vocabulary.pieces[i]) == 1]
 
@@ -123,7 +125,9 @@ class WholePassage:
             log_probs[self._end] = -math.inf
         if closed or not length:
             log_probs[self._stops] = -math.inf  # there is nothing to close
-        if closed and length >= min(self._wind_down, self._last - 1):
+        elif length + 1 < self._shortest:
+            log_probs[self._stops] = -math.inf
+        if closed and (self._one_sentence or length >= min(self._wind_down, self._last - 1)):
             self._allow_only([self._end], log_probs)
         elif length >= self._last - 1:
             self._allow_only(self._stops, log_probs)

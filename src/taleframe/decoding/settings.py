@@ -21,6 +21,7 @@ class Decoding(Settings):
     story_no_repeat: int = Field(default=0, ge=0)  # no n words twice in a story; 0 is off
     same_opening: int = Field(default=0, ge=0)  # at most n passages in a row open with one word; 0 is off
     whole_passages: bool = False  # every passage ends with closing punctuation, inside the limit
+    one_sentence: bool = False  # and, with whole_passages, ends at its first
     guidance: float = Field(default=0.0, ge=0)  # how much to favour words that the photo makes likelier
 
     @field_validator("decoder")

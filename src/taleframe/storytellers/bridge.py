@@ -5,6 +5,8 @@ training (CapDec, Nukrai et al., 2022), and a photo can be projected onto rememb
 al., 2023). A bridge that was never fitted changes nothing.
 """
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
@@ -53,8 +55,8 @@ class Bridge(nn.Module):
         """A caption says exactly what a photo only suggests, so training reads it through noise."""
         if not self.training or not self._noise:
             return vectors
-        return (
-            vectors + torch.randn_like(vectors) * is_caption[:, None] * self._noise / vectors.shape[1] ** 0.5
+        return vectors + torch.randn_like(vectors) * is_caption[:, None] * self._noise / math.sqrt(
+            vectors.shape[1]
         )
 
     def _project(self, photos: Tensor) -> Tensor:

@@ -99,7 +99,7 @@ def read_grid(source: str | Path, replaced: Mapping[str, object], overrides: Map
 
 def _axes(vary: dict[str, Any], source: str | Path) -> dict[str, dict[str, Changes]]:
     """Each axis's levels by their labels. An axis is one setting's values, or a table of named levels."""
-    axes = {}
+    axes: dict[str, dict[str, Changes]] = {}
     for name, given in vary.items():
         if name.partition(".")[0] in _TABLES:
             axes |= {key: _levels(key, values, source) for key, values in flat({name: given}).items()}

@@ -58,5 +58,5 @@ class _Layer(nn.Module):
         split = self.qkv(self.norm(rows)).unflatten(-1, (3, self.heads, -1))
         queries, keys, values = split.permute(2, 0, 3, 1, 4)  # each (batch, heads, rows, head width)
         rows = rows + self.mix(scaled_dot_product_attention(queries, keys, values).transpose(1, 2).flatten(2))
-        fed: Tensor = self.feed(rows)
-        return rows + fed
+        fed: Tensor = rows + self.feed(rows)
+        return fed

@@ -179,8 +179,11 @@ class Prefix(Storyteller):
     def filters(self, briefs: Sequence[Brief]) -> list[Filter]:
         if not self._bans:
             return []
-        banned = [self._bans.tokens(replace(brief, voice=VOICE)) for brief in briefs]
-        return [Banned(banned), self._bans.early_endings(briefs)]
+        banned = [
+            self._bans.tokens(replace(brief, voice=VOICE)) + self._bans.invented_names(brief)
+            for brief in briefs
+        ]
+        return [Banned(banned), self._bans.early_endings(briefs), self._bans.echoes]
 
     def text(self, passage: Tokens) -> str:
         text = self._language.decode(passage)

@@ -33,7 +33,7 @@ def warm_start(
     firsts = [[language.encode(f". {word}")[1] for word in own] or [end] for own in words]
     # GPT-2 rests its spare attention on the first position, and reads little from it.
     tokens = torch.tensor([[end, *(own[k % len(own)] for k in range(mapping.length - 1))] for own in firsts])
-    table = language.model.body.get_input_embeddings().weight
+    table = language.model.body.get_input_embeddings().get_parameter("weight")
     targets = table[tokens.to(table.device)].flatten(1).float()  # (passages, length x language width)
     vectors = mapping.scale * torch.cat(list(inputs), dim=1)
     centred = vectors - vectors.mean(0)

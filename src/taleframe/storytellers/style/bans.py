@@ -11,18 +11,26 @@ from taleframe.decoding.filters import Filter
 from taleframe.decoding.stepping import Draft, Vocabulary
 from taleframe.storytellers.base import Brief
 from taleframe.storytellers.style.voice import foreign_to
+from taleframe.topics.words import VAGUE, is_content, stem
 
 # Markup, placeholders' brackets, line breaks, and marks that come in pairs and might be left open.
 _MARKS = re.compile(r"""[][<>{}()*#_`|\\~^=@"“”\x00-\x1f]|  |^ $""")
 # Talk about the pictures instead of the day, and VIST's unbracketed placeholders.
 _WORDS = frozenset("image images photo photos picture pictures location organization".split())
 _ENDINGS = ("ended", "finally", "lastly")
+_FEASTS = frozenset("Christmas Easter Halloween Thanksgiving Santa July".split())  # a photo can show these
 
 
 class Bans:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._always, self._tokens_of = list[int](), defaultdict[str, list[int]](list)
+        self._kin, kin_of = dict[int, list[int]](), defaultdict[str, list[int]](list)
+        self._names = {t: p[1:] for t, p in enumerate(vocabulary.pieces) if p[:1] == " " and p[1:2].isupper()}
         for token, piece in enumerate(vocabulary.pieces):
+            word, begins_word = piece.strip().lower(), piece[:1] == " " or piece.istitle()
+            if word and begins_word and (is_content(word) or word in VAGUE):
+                self._kin[token] = kin_of[stem(word)]
+                self._kin[token].append(token)
             if token != vocabulary.end and (not piece or _MARKS.search(piece)):
                 self._always.append(token)
             elif piece.startswith(" ") and not (piece.isupper() and len(piece) > 2):  # "US" is not "us"
@@ -31,6 +39,13 @@ class Bans:
     def tokens(self, brief: Brief) -> list[int]:
         words = _WORDS - set(re.findall(r"\w+", brief.title.lower())) | foreign_to(brief.voice)
         return self._always + self._spelling(words)
+
+    def invented_names(self, brief: Brief) -> list[int]:
+        """The capitalised words inside a sentence, but for the title's."""
+        given = [word[0].upper() + word[1:] for word in re.findall(r"\w+", brief.title)]
+        # A rare name is spelt in pieces. A shorter beginning would let in any other name.
+        allowed = _FEASTS | {word[:end] for word in given for end in range(min(3, len(word)), len(word) + 1)}
+        return [token for token, name in self._names.items() if name not in allowed]
 
     def early_endings(self, briefs: Sequence[Brief]) -> Filter:
         """Keeps the words that close a story for its last passage."""
@@ -41,6 +56,10 @@ class Bans:
                 log_probs[tokens] = -math.inf
 
         return ban
+
+    def echoes(self, draft: Draft, log_probs: Tensor) -> None:
+        """No content word twice in a passage, in any form. A small model writes "a beer and some beers"."""
+        log_probs[[kin for token in draft.tokens for kin in self._kin.get(token, ())]] = -math.inf
 
     def _spelling(self, words: Iterable[str]) -> list[int]:
         return [token for word in words for token in self._tokens_of.get(word, [])]
