@@ -227,6 +227,12 @@ def test_readers_meet_no_invented_name_and_no_word_twice_in_a_passage():
     assert log_probs.isinf().nonzero().flatten().tolist() == [1, 2, 3]
 
 
+def test_a_banned_word_cannot_open_a_passage_either():
+    pieces = ["", "I", " I", "My", "We", "my", "Photos"]
+    banned = Bans(Vocabulary(pieces, 0), bare_openings=True).tokens(Brief((), voice="we"))
+    assert {pieces[token] for token in banned} == {"I", " I", "My", "Photos"}
+
+
 def test_only_captions_get_noise_and_only_in_training():
     bridge, vectors = Bridge(4096, noise=0.5, memory=0, memory_share=1), torch.zeros(2, 4096)
     is_caption = torch.tensor([True, False])

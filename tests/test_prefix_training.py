@@ -173,6 +173,7 @@ def small(tmp_path_factory, captioned, frozen):
 
 def test_a_run_says_that_captions_stood_in(captioned, frozen, tmp_path, caplog):
     run = train("prefix-captions", captioned, tmp_path, frozen, model__memory=16)
+    assert "may end on the captions" in caplog.text
     assert "1 with photos, 8 with captions in their place" in caplog.text
     assert json.loads((run / "run.json").read_text())["stories"] == {"from_photos": 1, "from_captions": 8}
     assert all(weights(run)[f"bridge.{name}"].any() for name in ("caption_mean", "photo_mean", "memory"))
@@ -186,17 +187,22 @@ def test_with_photos_alone_there_is_no_bridge_and_no_curriculum(data, frozen, tm
     )
 
 
-@pytest.mark.parametrize("stop", [2, 5, 8])
-def test_a_stopped_run_carries_on_to_the_same_model(small, captioned, frozen, tmp_path, monkeypatch, stop):
-    step, changes = Trainer._step, {"model__memory": 16, "train__checkpoint_every": 1, **SHORT}
+def stop_at(stop, patch):
+    step = Trainer._step
 
     def stopping(trainer, stage, batch, rate, number):
         if number == stop:
             raise KeyboardInterrupt
         return step(trainer, stage, batch, rate, number)
 
+    patch.setattr(Trainer, "_step", stopping)
+
+
+@pytest.mark.parametrize("stop", [2, 5, 8])
+def test_a_stopped_run_carries_on_to_the_same_model(small, captioned, frozen, tmp_path, monkeypatch, stop):
+    changes = {"model__memory": 16, "train__checkpoint_every": 1, **SHORT}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Trainer, "_step", stopping)
+        stop_at(stop, patch)
         train("prefix-small", captioned, tmp_path, frozen, **changes)
     torch.testing.assert_close(
         weights(train("prefix-small", captioned, tmp_path, frozen, **changes)), weights(small)
@@ -213,6 +219,42 @@ def test_a_model_without_context_can_start_one_with_it(captioned, frozen, tmp_pa
     assert not ours["mapping.context.weight"].any() if context == "before" else ours["marks"].any()
     with pytest.raises(TaleframeError, match=r"bridge\.memory"):
         train("prefix-brief", captioned, tmp_path / "other", frozen, model__memory=8, **changes)
+
+
+def test_a_start_from_photos_alone_gets_a_bridge_and_resumes_when_moved(
+    data, captioned, frozen, tmp_path, monkeypatch
+):
+    shape = {"model__memory": 4, "model__input_scale": 1, "train__checkpoint_every": 1, **PAPER}
+    start = train("prefix-paper", data, tmp_path / "start", frozen, train__epochs=1, **shape)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        stop_at(2, patch)
+        train("prefix-brief", captioned, tmp_path / "run", frozen, train__start_from=str(start), **shape)
+    moved = start.rename(tmp_path / "moved")
+    run = train("prefix-brief", captioned, tmp_path / "run", frozen, train__start_from=str(moved), **shape)
+    assert weights(run)["bridge.memory"].any() and not weights(moved)["bridge.memory"].any()
+
+
+def test_blending_leaves_the_fitted_means_whole(small, captioned, frozen, tmp_path):
+    run = train("prefix-small", captioned, tmp_path, frozen, model__memory=16, train__blend=0.5, **SHORT)
+    assert torch.equal(weights(run)["bridge.caption_mean"], weights(small)["bridge.caption_mean"])
+    assert not torch.equal(weights(run)["mapping.photo.bias"], weights(small)["mapping.photo.bias"])
+
+
+def test_a_long_caption_epoch_leaves_the_stories_their_share_of_the_schedule(captioned, frozen, tmp_path):
+    rows = [
+        r | {"captions": [[f"{c} {n}" for n in "abcd"] for (c,) in r["captions"]]}
+        for r in read_rows(captioned)
+    ]
+    run = train(
+        "prefix-small",
+        write_rows(tmp_path / "d.jsonl", rows),
+        tmp_path / "r",
+        frozen,
+        model__memory=4,
+        **SHORT,
+    )
+    rates = [step["rate"] for step in read_rows(run / "log.jsonl") if step["stage"] != "captions"]
+    assert rates == sorted(set(rates), reverse=True)
 
 
 def test_a_model_of_another_kind_is_no_start(run, captioned, frozen, tmp_path):

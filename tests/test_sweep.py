@@ -9,7 +9,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from support.data import read_rows, write_rows
+from support.data import captioned_file, read_rows, write_rows
 from support.prefix_models import tiny
 
 import taleframe
@@ -38,6 +38,11 @@ decoding.decoder = ["greedy", "top-k"]
 def write_recipe(path, extends, values):
     lines = [f"{key} = {json.dumps(value)}" for key, value in {"extends": extends, **values}.items()]
     path.write_text("\n".join(lines))
+
+
+@pytest.fixture(scope="module")
+def captioned(tmp_path_factory):
+    return captioned_file(tmp_path_factory.mktemp("captioned"), validation=18)
 
 
 @pytest.fixture(scope="module")
@@ -83,7 +88,7 @@ def test_a_row_is_the_mean_of_its_seeds_and_each_is_what_score_gives(swept, capt
     assert own[0] != own[1]
     assert rows["look open, decoder top-k", "cider"] == pytest.approx(sum(own) / 2)
     files = sorted(swept[0].glob("runs/*/stories/captions-*"))
-    scored = taleframe.score(files, data=captioned, split="val", metrics="cider").systems
+    scored = taleframe.score(files, data=captioned, split="val", metrics="cider", subset=True).systems
     expected = [value for (_, metric), value in seeds.items() if metric == "cider"]
     assert sorted(system.scores["cider"].value for system in scored) == pytest.approx(sorted(expected))
 
@@ -98,12 +103,12 @@ def test_the_report_has_every_format_and_says_what_it_was_trained_on(swept):
     assert ElementTree.parse(reports / "photos.svg").getroot().tag.endswith("svg")
     pairs = {(row["system"], row["less"]) for row in sheet(reports / "captions-differences.csv")}
     assert len(pairs) == 4
-    assert ("look shut, decoder greedy", "look open, decoder greedy") in pairs
+    assert ("look shut, decoder greedy (may ignore its photos)", "look open, decoder greedy") in pairs
 
 
 def test_a_run_that_ignores_its_photos_is_marked(swept):
     names = {row["system"] for row in sheet(swept[0] / "reports" / "trial" / "photos.csv")}
-    assert {"look open, decoder greedy", "look shut, decoder greedy (ignores its photos)"} <= names
+    assert {"look open, decoder greedy", "look shut, decoder greedy (may ignore its photos)"} <= names
 
 
 def test_a_moved_sweep_repeats_only_what_is_missing(swept, grid, captioned, tmp_path, monkeypatch):
@@ -190,6 +195,18 @@ def test_an_override_narrows_an_axis():
     }
 
 
+def test_an_override_may_not_undo_a_named_axis():
+    with pytest.raises(TaleframeError, match="axis contrast sets"):
+        read_grid("training", {}, {"data.contrast_weight": 0.5})
+
+
+def test_a_narrower_report_keeps_no_older_table(swept, grid, captioned, tmp_path):
+    out = shutil.copytree(swept[0], tmp_path / "again")
+    changes = {"look": "open", "decoding.decoder": "greedy"}
+    taleframe.run_sweep(grid, data=captioned, out=out, overrides=changes, metrics="cider", device="cpu")
+    assert [path.name for path in (out / "reports" / "trial").glob("*s.[cs]*")] == ["photos.csv"]
+
+
 def test_a_grid_as_people_type_it(tmp_path):
     clean, typed = tmp_path / "a.toml", tmp_path / "b.toml"
     clean.write_text('recipe = "prefix-brief"\n[vary]\ntrain.epochs = [1, 2]\n')
@@ -210,6 +227,7 @@ def test_a_grid_as_people_type_it(tmp_path):
         ("[set]\nstart = 'prefix-captions'", "true or false"),
         ("metrics = ['blue']", "no metric 'blue'"),
         ("figure = ['blue']", "no metric 'blue'"),
+        ("start = 'prefix-captions'\n[set]\nmodel.prefix_length = 5", "the shared start has 4"),
         ("seed = 1", "no setting 'seed'"),
         ("start = 'nonesuch'", "no recipe 'nonesuch'"),
     ],

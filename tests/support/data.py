@@ -34,10 +34,10 @@ def stories_file(folder):
     return write_rows(folder / "stories.jsonl", rows)
 
 
-def captioned_file(folder):
+def captioned_file(folder, validation=3):
     """Captions for all; photos for one train story, and for the two test stories."""
     rows = []
-    for n, split in enumerate(["train"] * 6 + ["val"] * 3 + ["test"] * 2):
+    for n, split in enumerate(["train"] * 6 + ["val"] * validation + ["test"] * 2):
         sentences, photos = STORIES[n % 6], [f"photos/{n}-{at}.jpg" for at in range(3)]
         for at, photo in enumerate(photos if n == 0 or split == "test" else []):
             save(folder / photo, scene(10 * n + at))

@@ -40,7 +40,12 @@ def intervals(metric: str, scores: dict[str, Score]) -> bytes:
 
 
 def panels(
-    metrics: Sequence[str], axis: str, series: Mapping[str, Mapping[str, Mapping[str, Score]]], *, lines: bool
+    metrics: Sequence[str],
+    axis: str,
+    series: Mapping[str, Mapping[str, Mapping[str, Score]]],
+    *,
+    lines: bool,
+    note: str,
 ) -> bytes:
     """A panel for each metric. `series[name][level][metric]` is drawn, with its interval, above its level."""
     levels = list(next(iter(series.values())))
@@ -49,7 +54,8 @@ def panels(
     legend_rows = len(series) * (len(series) > 1)
     width = max(3.2, len(levels) * max(0.085 * max(map(len, levels)), 0.14 * len(series)) + 0.8)
     figure = Figure(
-        figsize=(max(4.8, width * columns), 2.7 * rows + 0.19 * legend_rows), layout="constrained"
+        figsize=(max(4.8, width * columns), 2.7 * rows + 0.19 * (legend_rows + len(note.splitlines()))),
+        layout="constrained",
     )
     for number, metric in enumerate(metrics, start=1):
         axes = figure.add_subplot(rows, columns, number)
@@ -66,6 +72,8 @@ def panels(
         axes.set_xlim(-0.5, len(levels) - 0.5)
         axes.set_xlabel(axis, color=_INK, fontsize=9, parse_math=False)
         _dress(axes, metric, "y")
+    if note:
+        figure.suptitle(note, x=0.01, ha="left", fontsize=9, color=_INK, parse_math=False)
     if legend_rows:
         legend = figure.legend(
             axes.lines, list(series), loc="outside lower center", frameon=False, fontsize=9

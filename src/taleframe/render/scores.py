@@ -50,10 +50,14 @@ def _csv(scores: Scores) -> str:
 
 def differences(pairs: Iterable[Scores]) -> str:
     """As CSV, each pair's second system less its first."""
-    rows: list[Iterable[object]] = [["system", "less", "metric", "difference", "low", "high", "p"]]
+    rows: list[Iterable[object]] = [
+        ["system", "less", "metric", "difference", "low", "high", "p", "signature"]
+    ]
     for first, second in (pair.systems for pair in pairs):
         found = ((name, score.difference) for name, score in second.scores.items() if score.difference)
-        rows += [[second.name, first.name, name, *asdict(by).values()] for name, by in found]
+        rows += [
+            [second.name, first.name, name, *asdict(by).values(), second.signature] for name, by in found
+        ]
     return _sheet(rows)
 
 

@@ -80,6 +80,7 @@ class Storyteller(nn.Module, ABC):
     ModelSettings: ClassVar[type[Settings]]  # a recipe's [model] table
     DataSettings: ClassVar[type[Settings]]  # and its [data] table
     voices: ClassVar[tuple[str, ...]] = ()  # the first is the default
+    shared_with_start: ClassVar[tuple[str, ...]]  # the model settings in which a run must equal its start
 
     encoder: Encoder
     vocabulary: Vocabulary
@@ -141,6 +142,9 @@ class Storyteller(nn.Module, ABC):
         epochs: int,
         seed: int,
     ) -> Plan: ...
+
+    def calibrate(self, plan: Plan, settings: Any, *, adopted: bool) -> None:
+        """Before the first step, fit whatever is not learnt by gradient."""
 
     @abstractmethod
     def log_probs(self, examples: Sequence[Example]) -> list[list[Tensor]]:

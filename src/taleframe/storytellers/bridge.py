@@ -29,16 +29,20 @@ class Bridge(nn.Module):
         self.register_buffer("photo_mean", torch.zeros(width))
         self.register_buffer("memory", torch.zeros(memory, width))  # rows that are not needed stay zero
 
+    @property
+    def fitted(self) -> bool:
+        return bool(self.caption_mean.any() or self.photo_mean.any())
+
     def fit(self, captions: Tensor, photos: Tensor) -> None:
-        """From the unit vectors of any captions that stand in, and of any photos: each (count, width)."""
-        if len(captions):
+        """Fit what is not fitted yet, from the unit vectors of any captions that stand in, and any photos."""
+        if len(captions) and not self.caption_mean.any():
             self.caption_mean.copy_(captions.mean(0))
-        if len(captions) and len(self.memory):
-            centres = _cluster(captions, len(self.memory))
-            self.memory[: len(centres)] = centres
-        if len(photos) > 1:
+            if len(self.memory):
+                centres = _cluster(captions, len(self.memory))
+                self.memory[: len(centres)] = centres
+        if len(photos) > 1 and not self.photo_mean.any():
             self.photo_mean.copy_(photos.mean(0))
-        elif len(captions) and not len(self.memory):
+        if len(captions) and not (self.photo_mean.any() or len(self.memory)):
             log.warning(
                 "With no photos to train on, the model will read photos badly. Set model.memory=2048."
             )

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from taleframe.encoders.open_clip import SCHEME
 from taleframe.settings import Settings
 
 
@@ -11,5 +12,8 @@ class Identity(Settings):
 
 
 def absolute(name: str) -> str:
-    """A Hub id as it is, and a folder by its full path, so that a run opens from any working directory."""
+    """A Hub id as it is, and a file or folder by its full path, so that a run opens from anywhere."""
+    scheme, _, weights = name.partition("/")
+    if scheme.startswith(SCHEME) and Path(weights).is_file():
+        return f"{scheme}/{Path(weights).resolve()}"
     return str(Path(name).expanduser().resolve()) if Path(name).expanduser().is_dir() else name

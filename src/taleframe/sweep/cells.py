@@ -10,11 +10,13 @@ from pathlib import Path
 
 from taleframe.decoding.settings import Decoding
 from taleframe.errors import TaleframeError
-from taleframe.files import digest
+from taleframe.files import digest, read_json
 from taleframe.story import Story
+from taleframe.storytellers import storyteller_class
 from taleframe.storytellers.folder import ModelFolder
 from taleframe.sweep.grid import START, Grid, Row
 from taleframe.training.recipe import Recipe, read_recipe
+from taleframe.training.run import RECORD
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,14 @@ def cells_of(grid: Grid, out: Path, inputs: object) -> tuple[Run | None, list[Ce
         if not origin and recipe.train.start_from:
             origin = ModelFolder.find(recipe.train.start_from).fingerprint()
         # Without defaults, so that a setting which a later release adds renames nothing.
-        settings = recipe.model_dump(mode="json", exclude_defaults=True, exclude={"train": {"start_from"}})
-        return Run(out / "runs" / digest([settings, origin, inputs])[:10], recipe)
+        settings = recipe.model_dump(
+            mode="json", exclude_defaults=True, exclude={"train": {"start_from"}, "decoding": True}
+        )
+        folder = out / "runs" / digest([settings, origin, inputs])[:10]
+        if (folder / RECORD).exists():  # it can resume only with the default decoding that it began with
+            began = read_json(folder / RECORD)["recipe"]["decoding"]
+            recipe = recipe.model_copy(update={"decoding": Decoding.parse(began, str(folder / RECORD))})
+        return Run(folder, recipe)
 
     start = run(read_recipe(grid.file.start, {})) if grid.file.start else None
     cells, started = [], False
@@ -53,6 +61,7 @@ def cells_of(grid: Grid, out: Path, inputs: object) -> tuple[Run | None, list[Ce
         training = {key: value for key, value in changes.items() if not key.startswith("decoding.")}
         origin = ""
         if start and may_start:
+            _require_fit(start.recipe, read_recipe(grid.file.recipe, training))
             training["train.start_from"], origin, started = (
                 str(start.folder.resolve()),
                 start.folder.name,
@@ -64,11 +73,24 @@ def cells_of(grid: Grid, out: Path, inputs: object) -> tuple[Run | None, list[Ce
     return start if started else None, cells
 
 
+def _require_fit(start: Recipe, recipe: Recipe) -> None:
+    """Now, and not after the start has trained."""
+    pairs = {"kind": (start.kind, recipe.kind)}
+    for key in storyteller_class(recipe.kind).shared_with_start if start.kind == recipe.kind else ():
+        pairs[f"model.{key}"] = getattr(start.model, key), getattr(recipe.model, key)
+    for key, (theirs, ours) in pairs.items():
+        if theirs != ours:
+            raise TaleframeError(
+                f"A run has {key} = {ours}, but the shared start has {theirs}. "
+                "Give --start a recipe that agrees with it, or leave the start out."
+            )
+
+
 def fingerprint(stories: Sequence[Story]) -> str:
     """Of what a model reads, wherever the data set lies. A photo goes by its name and size."""
     return digest(
         [
-            [s.id, s.title, s.description, s.voice, s.sentences, s.captions]
+            [s.id, s.album_id, s.title, s.description, s.topic, s.voice, s.sentences, s.captions]
             + [(photo.name, photo.is_file() and photo.stat().st_size) for photo in s.photos]
             for s in stories
         ]

@@ -76,6 +76,11 @@ def read_grid(source: str | Path, replaced: Mapping[str, object], overrides: Map
     axes, fixed = _axes(file.vary, source), {}
     for typed, value in overrides.items():
         if (key := typed.strip().lower()) not in axes:
+            if own := [name for name, levels in axes.items() if any(key in each for each in levels.values())]:
+                raise TaleframeError(
+                    f"The grid's axis {own[0]} sets {key}, so its rows would be mislabelled. "
+                    f"Keep one level with --set {own[0]}=LEVEL, or write a grid of your own."
+                )
             fixed[key] = value
         elif "." in key:
             axes[key] = _levels(key, value, source)

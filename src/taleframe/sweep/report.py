@@ -16,7 +16,7 @@ from taleframe.sweep.results import Results
 from taleframe.sweep.sight import Sight
 
 _SUFFIXES = {"md": "md", "latex": "tex", "csv": "csv", "json": "json"}
-_BLIND = "ignores its photos"
+_BLIND = "may ignore its photos"
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class Trained:
 
 
 def write(folder: Path, grid: Grid, found: Sequence[Results], runs: Sequence[Trained]) -> str:
+    for stale in (file for trial in ("photos", "captions") for file in folder.glob(f"{trial}[.-]*")):
+        stale.unlink(missing_ok=True)
     page = [f"# {for_markdown(grid.file.title or grid.name)}"]
     if on_captions := any(run.on_captions for run in runs):
         page.append(
@@ -61,18 +63,18 @@ def write(folder: Path, grid: Grid, found: Sequence[Results], runs: Sequence[Tra
             write_atomically(folder / f"{trial.name}.{suffix}", scores.WRITERS[format](rows))
         write_atomically(
             folder / f"{trial.name}-by-seed.csv",
-            scores.WRITERS["csv"](_labelled(each.seeds, set(), on_captions)),
+            scores.WRITERS["csv"](_labelled(each.seeds, blind, on_captions)),
         )
         page += [
             f"## Told from {trial.name}: {for_markdown(trial.split)} split",
             tables.markdown(rows).rstrip(),
         ]
-        if drawing := _figure(grid, each):
+        if drawing := _figure(grid, each, _caveat(runs)):
             write_atomically(folder / f"{trial.name}.svg", drawing)
             page.append(f"![Scores with 95% intervals]({trial.name}.svg)")
-        if each.pairs:
-            write_atomically(folder / f"{trial.name}-differences.csv", scores.differences(each.pairs))
-            page += ["### Paired differences", tables.differences(each.pairs).rstrip()]
+        if pairs := [_labelled(pair, blind, on_captions) for pair in each.pairs]:
+            write_atomically(folder / f"{trial.name}-differences.csv", scores.differences(pairs))
+            page += ["### Paired differences", tables.differences(pairs).rstrip()]
     page += ["## Runs", _runs(runs)]
     write_atomically(folder / "report.md", text := "\n\n".join(page) + "\n")
     log.info("Wrote the report, its tables and its figures in %s.", folder)
@@ -85,7 +87,7 @@ def _labelled(table: Scores, blind: set[str], on_captions: bool) -> Scores:
         tuple(
             replace(
                 row,
-                name=f"{row.name} ({_BLIND})" if row.name in blind else row.name,
+                name=f"{row.name} ({_BLIND})" if row.name.partition(", seed ")[0] in blind else row.name,
                 signature=row.signature + "|trained-on:captions" * on_captions,
             )
             for row in table.systems
@@ -93,7 +95,12 @@ def _labelled(table: Scores, blind: set[str], on_captions: bool) -> Scores:
     )
 
 
-def _figure(grid: Grid, found: Results) -> bytes | None:
+def _caveat(runs: Sequence[Trained]) -> str:
+    lines = ["Trained on captions."] * any(run.on_captions for run in runs)
+    return "\n".join(lines + [f"The run with {run.name} {_BLIND}." for run in runs if run.blind])
+
+
+def _figure(grid: Grid, found: Results, caveat: str) -> bytes | None:
     """The first axis runs along the figure, and each combination of the others is a series."""
     series: dict[str, dict[str, Mapping[str, Score]]] = {}
     axis = next(iter(grid.rows[0].levels), "")
@@ -105,7 +112,7 @@ def _figure(grid: Grid, found: Results) -> bytes | None:
         for m in found.trial.metrics(grid.drawn)
         if any(s.scores[m].value is not None for s in found.rows.systems)
     ]
-    return figures.panels(drawn, axis, series, lines=grid.file.lines) if drawn and axis else None
+    return figures.panels(drawn, axis, series, lines=grid.file.lines, note=caveat) if drawn and axis else None
 
 
 def _runs(runs: Sequence[Trained]) -> str:

@@ -10,7 +10,7 @@ from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import FeatureStore
 from taleframe.errors import BusyError, TaleframeError, one_of
 from taleframe.files import digest, exclusive, read_json, write_atomically
-from taleframe.metrics import request
+from taleframe.metrics import LABELS, request
 from taleframe.metrics.base import Options
 from taleframe.metrics.protocols import PROTOCOLS
 from taleframe.progress import log
@@ -47,7 +47,7 @@ class Sweep:
             protocol=one_of(
                 "protocol", grid.file.protocol or ("album" if data.is_dir() else "sequence"), PROTOCOLS
             ),
-            models=request.models_for(grid.file.metric_models, grid.metrics),
+            models=request.models_for(grid.file.metric_models, LABELS),
             timeout=_JAVA_TIMEOUT,
             spice=None,
             device=str(runtime.device),

@@ -39,7 +39,11 @@ def trials_of(data: Path, split: str, from_captions: int) -> list[Trial]:
     try:
         trials.append(Trial("photos", split, False, stories_to_tell(data, split, False, None)))
     except TaleframeError as error:
+        cause = str(error).partition(". ")[0]
         if not trials:
-            raise TaleframeError(str(error).replace("--captions", "--from-captions N")) from None
-        log.warning("Nothing is told from photos. %s", str(error).partition(". ")[0] + ".")
+            raise TaleframeError(
+                f"{cause}. A sweep needs held-out stories: give some with photos the split {split!r}, "
+                "or use --split or --from-captions."
+            ) from None
+        log.warning("Nothing is told from photos. %s.", cause)
     return trials

@@ -39,9 +39,10 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Pat
         remove_drafts(out)
         torch.manual_seed(recipe.train.seed)
         storyteller = storyteller_class(recipe.kind).create(recipe.model, runtime)
-        if recipe.train.start_from and (recipe.train.blend < 1 or not (out / CHECKPOINT).exists()):
-            _start_from(ModelFolder.find(recipe.train.start_from), recipe.kind, storyteller)
-        blended = _blending(storyteller, recipe.train.blend)
+        needs_start = recipe.train.blend < 1 or not (out / CHECKPOINT).exists()
+        record["start"] = earlier and earlier.get("start")
+        if recipe.train.start_from and needs_start:
+            record["start"] = _start_from(ModelFolder.find(recipe.train.start_from), recipe.kind, storyteller)
         with storyteller.using(FeatureStore.on_disk(storyteller.encoder, features)) as store:
             look = Looker(store)
             plan = storyteller.plan(*stories, look, recipe.data, recipe.train.epochs, recipe.train.seed)
@@ -52,6 +53,9 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Pat
             record["encoder"] = f"{storyteller.encoder.name} [{storyteller.encoder.identity}]"
             if earlier:
                 _require_same_inputs(out, earlier, record)
+            if needs_start:
+                storyteller.calibrate(plan, recipe.data, adopted=bool(recipe.train.start_from))
+            blended = _blending(storyteller, recipe.train.blend)
             write_atomically(out / RECORD, json.dumps(record, indent=2) + "\n")
             folder = ModelFolder(out, recipe.kind, recipe.decoding, storyteller.config())
             Trainer(storyteller, recipe.train, runtime, out, lambda: folder.write(blended())).fit(plan)
@@ -79,6 +83,9 @@ def _earlier_record(out: Path, record: Mapping[str, Any]) -> dict[str, Any] | No
     if not any((out / name).exists() for name in (CHECKPOINT, WEIGHTS)):
         return None  # it stopped before it had anything to lose
     before, now = (flat(each["recipe"] | {"precision": each["precision"]}) for each in (earlier, record))
+    moved = (start := now["train.start_from"]) and start != before["train.start_from"]
+    if moved and ModelFolder.find(start).fingerprint() == earlier.get("start"):
+        before["train.start_from"] = start
     if changes := [f"{key} was {value!r}" for key, value in before.items() if now.get(key) != value]:
         raise TaleframeError(
             f"{out} holds a run with other settings: {a_few(changes)}. "
@@ -99,10 +106,12 @@ def _require_same_inputs(out: Path, earlier: Mapping[str, Any], record: Mapping[
         )
 
 
-def _start_from(folder: ModelFolder, kind: str, storyteller: Storyteller) -> None:
+def _start_from(folder: ModelFolder, kind: str, storyteller: Storyteller) -> str:
+    """Returns the start's fingerprint."""
     if folder.kind != kind:
         raise TaleframeError(
             f"A {kind} model cannot start from a {folder.kind} one. Change train.start_from."
         )
     storyteller.require_compatible(folder.config)
     storyteller.adopt(folder.weights())
+    return folder.fingerprint()

@@ -63,8 +63,17 @@ def course(stories: Stage, captions: Stage, contrast: Loss, settings: DataSettin
 
     reached = reachable(settings, epochs)
     used = [stage for name, stage in stages.items() if name in reached]
-    pace = captions if reached == {CAPTIONS} else stories
-    return Plan(next_epoch, used, planned=[_part(pace, settings.epoch_examples, 0)] * epochs)
+    if CAPTIONS in reached and CONTRAST not in reached:
+        log.warning(
+            "The run may end on the captions. For stories, set data.contrast_from below train.epochs."
+        )
+    # The schedule counts a story epoch for each epoch, or a caption epoch where one will come and is longer.
+    done, planned = list[Epoch](), []
+    while stage := next_epoch(done):
+        rivals = [stage] if reached == {CAPTIONS} else [stage, _part(stories, settings.epoch_examples, 0)]
+        planned.append(max(rivals, key=lambda each: len(each.examples)))
+        done.append(Epoch(stage.name, None))
+    return Plan(next_epoch, used, planned)
 
 
 def _part(stage: Stage, size: int, number: int) -> Stage:

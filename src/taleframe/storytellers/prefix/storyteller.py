@@ -38,6 +38,16 @@ _STATES_SAMPLE = 128
 class Prefix(Storyteller):
     ModelSettings = settings.ModelSettings
     DataSettings = settings.DataSettings
+    shared_with_start = (
+        "encoder",
+        "language",
+        "prefix_length",
+        "layers",
+        "heads",
+        "width",
+        "input_scale",
+        "memory",
+    )
 
     encoder: JointEncoder
 
@@ -49,8 +59,7 @@ class Prefix(Storyteller):
         self._settings, self.encoder, self._language = model, encoder, language
         self.vocabulary = language.vocabulary
         self.network = Network(model, encoder.width, language.width).to(language.model.body.device)
-        self._bans = Bans(self.vocabulary) if model.for_readers else None
-        self._adopted = False
+        self._bans = Bans(self.vocabulary, bare_openings=True) if model.for_readers else None
 
     @classmethod
     def create(cls, settings: settings.ModelSettings, runtime: Runtime) -> Self:
@@ -110,7 +119,6 @@ class Prefix(Storyteller):
 
     def adopt(self, weights: Mapping[str, Tensor]) -> None:
         self.network.adopt(weights)
-        self._adopted = True
 
     def heading(self, story: Story) -> str:
         return album_text(story)
@@ -132,8 +140,34 @@ class Prefix(Storyteller):
         course = plan.course(
             stories, captions, partial(with_contrast, weight) if weight else likelihood, settings, epochs
         )
-        self._prepare(course, settings.warm_start)
+        cues = [cue for s in course.stages for cue in self._cues([*s.examples, *s.validation])]
+        contexts = [cue.context for cue in cues if self._settings.context == "before"]
+        self.store.fill_texts([*(cue.view for cue in cues if isinstance(cue.view, str)), *contexts])
         return course
+
+    @torch.no_grad()
+    def calibrate(self, plan: Plan, settings: Any, *, adopted: bool) -> None:
+        network, warm = self.network, settings.warm_start and not adopted
+        cues = [cue for stage in plan.stages for cue in self._cues(stage.examples)]
+
+        def sample(items: Sequence[View]) -> Tensor:
+            some = random.Random(0).sample(items, min(len(items), _FITTING_SAMPLE))
+            return network.vectors(some, self.store) if some else torch.zeros(0)
+
+        views = list(dict.fromkeys(cue.view for cue in cues))
+        captions = [view for view in views if isinstance(view, str)]
+        if captions or warm or network.bridge.fitted:  # the paper, with photos alone, centres nothing
+            network.bridge.fit(sample(captions), sample([v for v in views if not isinstance(v, str)]))
+            if self._settings.context == "before" and not network.context_mean.any():
+                network.context_mean.copy_(sample([cue.context for cue in cues]).mean(0))
+        if warm:
+            first = plan.stages[0].examples[:_FITTING_SAMPLE]
+            passages = [each.passages[place_of(each)] for each in first]
+            warm_start(
+                network.mapping, self._language, network.inputs(self._cues(first), self.store), passages
+            )
+        if settings.warm_start:
+            network.projection.standardise(self.eval().read(plan.stages[-1].examples[:_STATES_SAMPLE])[1])
 
     def log_probs(self, examples: Sequence[Example]) -> list[list[Tensor]]:
         written = iter(self.read(examples)[0])
@@ -203,35 +237,6 @@ class Prefix(Storyteller):
 
     def _cues(self, examples: Sequence[Example]) -> list[Cue]:
         return [self._cue(each.brief, each.passages[: place_of(each)]) for each in examples]
-
-    @torch.no_grad()
-    def _prepare(self, course: Plan, warm: bool) -> None:
-        """Encode every text that the run will read, and fit what is not learnt by gradient."""
-        network, before = self.network, self._settings.context == "before"
-        taught = [cue for stage in course.stages for cue in self._cues(stage.examples)]
-        cues = [*taught, *(cue for stage in course.stages for cue in self._cues(stage.validation))]
-        captions = [cue.view for cue in cues if isinstance(cue.view, str)]
-        self.store.fill_texts([*captions, *(cue.context for cue in cues if before)])
-
-        def sample(items: Sequence[View]) -> Tensor:
-            some = random.Random(0).sample(items, min(len(items), _FITTING_SAMPLE))
-            return network.vectors(some, self.store) if some else torch.zeros(0)
-
-        views = list(dict.fromkeys(cue.view for cue in taught))
-        standing_in = [view for view in views if isinstance(view, str)]
-        centred = bool(standing_in) or warm  # the paper, with photos alone, takes the vectors as they are
-        if centred and not self._adopted:
-            network.bridge.fit(sample(standing_in), sample([v for v in views if not isinstance(v, str)]))
-        if before and centred and not network.context_mean.any():
-            network.context_mean.copy_(sample([cue.context for cue in taught]).mean(0))
-        if warm and not self._adopted:
-            first = course.stages[0].examples[:_FITTING_SAMPLE]
-            passages = [each.passages[place_of(each)] for each in first]
-            warm_start(
-                network.mapping, self._language, network.inputs(self._cues(first), self.store), passages
-            )
-        if warm:
-            network.projection.standardise(self.eval().read(course.stages[-1].examples[:_STATES_SAMPLE])[1])
 
 
 def with_contrast(weight: float, storyteller: Storyteller, examples: Sequence[Example]) -> tuple[Tensor, int]:

@@ -22,7 +22,8 @@ _FEASTS = frozenset("Christmas Easter Halloween Thanksgiving Santa July".split()
 
 
 class Bans:
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: Vocabulary, *, bare_openings: bool = False) -> None:
+        """`bare_openings` is for a model whose passages begin with no space."""
         self._always, self._tokens_of = list[int](), defaultdict[str, list[int]](list)
         self._kin, kin_of = dict[int, list[int]](), defaultdict[str, list[int]](list)
         self._names = {t: p[1:] for t, p in enumerate(vocabulary.pieces) if p[:1] == " " and p[1:2].isupper()}
@@ -35,6 +36,8 @@ class Bans:
                 self._always.append(token)
             elif piece.startswith(" ") and not (piece.isupper() and len(piece) > 2):  # "US" is not "us"
                 self._tokens_of[piece[1:].lower()].append(token)
+            elif bare_openings and piece.istitle():
+                self._tokens_of[piece.lower()].append(token)
 
     def tokens(self, brief: Brief) -> list[int]:
         words = _WORDS - set(re.findall(r"\w+", brief.title.lower())) | foreign_to(brief.voice)

@@ -31,6 +31,7 @@ class Vlm(Storyteller):
     ModelSettings = settings.ModelSettings
     DataSettings = settings.DataSettings
     voices = tuple(PRONOUNS)
+    shared_with_start = ("base", "rank", "projections")
 
     def __init__(self, model: settings.ModelSettings, backbone: Backbone) -> None:
         super().__init__()
