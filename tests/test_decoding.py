@@ -182,7 +182,6 @@ def test_without_the_filters_it_repeats():
     assert tell(Fixed([0.1, 0.1, 0.8]), [2], max_tokens=4) == [[(2, 2, 2, 2)] * 2]
 
 
-@pytest.mark.parametrize("most", [1, 2])
 @pytest.mark.parametrize("decoder", ["greedy", "beam", "contrastive"])
 def test_a_passage_of_one_sentence_is_long_enough_and_ends_at_its_stop(decoder):
     vocabulary = Vocabulary(["", ".", " sun", " rain"], 0)
@@ -204,6 +203,7 @@ def test_a_passage_of_one_sentence_is_long_enough_and_ends_at_its_stop(decoder):
     assert list(decode(Hasty(), vocabulary, settings, [1], [0])) == [(0, (2, 2, 2, 1))]
 
 
+@pytest.mark.parametrize("most", [1, 2])
 def test_only_so_many_passages_in_a_row_open_alike(language, most):
     model = CausalModel(language.base_model, language.lm_head)  # with no memory, it would always open alike
 
