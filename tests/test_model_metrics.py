@@ -156,6 +156,23 @@ def test_clipscore_refclipscore_and_album_match(tmp_path):
         assert "Left out 1 of 5" in found[name].note
 
 
+def test_album_match_against_captions_needs_no_photos(tmp_path):
+    captions = ["A lake.", "A heron.", "A cake.", "Candles."]
+
+    def file(name, passages):
+        rows = [
+            {"id": n, "photos": [f"{n}.png", f"{n + 1}.png"], "sentences": passages[n : n + 2]}
+            | {"captions": [[caption] for caption in captions[n : n + 2]]}
+            for n in (0, 2)
+        ]
+        return write_rows(tmp_path / name, rows)
+
+    told = file("told.jsonl", ["A heron.", "A lake.", "Candles.", "A lake."])  # each is closest to itself
+    models = {"caption-match": metric_models.clip(tmp_path / "clip")}
+    found = score(told, data=file("human.jsonl", captions), metrics="caption-match", models=models)
+    assert list(found["caption-match"].items.values()) == [100, 50]
+
+
 def test_without_photos_no_model_is_fetched(monkeypatch):
     monkeypatch.setattr(hub, "snapshot_download", None)
     assert "photos are absent" in score(STORIES, metrics="clipscore")["clipscore"].reason
