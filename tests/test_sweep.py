@@ -124,6 +124,7 @@ def test_a_run_that_another_command_holds_is_left_for_last(swept, grid, captione
     out = shutil.copytree(swept[0], tmp_path / "shared")
     listing = taleframe.run_sweep(grid, data=captioned, out=out, dry_run=True)
     first = Path(listing.splitlines()[1].split()[0])
+    min(first.glob("stories/*")).unlink()
     with ThreadPoolExecutor() as pool, exclusive(first / "summary.json"):
         report = pool.submit(
             taleframe.run_sweep, grid, data=captioned, out=out, from_captions=3, device="cpu"

@@ -81,6 +81,9 @@ class Sweep:
         taken = []
         for number, (folder, cells) in enumerate(self._runs.items(), start=1):
             log.info("Run %d of %d, in %s: %s", number, len(self._runs), folder, self._describe(cells))
+            files = [self._stories(cell, *trial) for cell in cells for trial in self._trials]
+            if all(file.exists() for file in (folder / SUMMARY, *files)):
+                continue  # even if another grid is still telling with it
             try:
                 with exclusive(folder / SUMMARY):
                     self._finish(cells[0].run, cells, batch_size)
