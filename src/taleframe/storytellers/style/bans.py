@@ -4,6 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 from torch import Tensor
 
@@ -25,13 +26,8 @@ class Bans:
     def __init__(self, vocabulary: Vocabulary, *, bare_openings: bool = False) -> None:
         """`bare_openings` is for a model whose passages begin with no space."""
         self._always, self._tokens_of = list[int](), defaultdict[str, list[int]](list)
-        self._kin, kin_of = dict[int, list[int]](), defaultdict[str, list[int]](list)
-        self._names = {t: p[1:] for t, p in enumerate(vocabulary.pieces) if p[:1] == " " and p[1:2].isupper()}
+        self._pieces = vocabulary.pieces
         for token, piece in enumerate(vocabulary.pieces):
-            word, begins_word = piece.strip().lower(), piece[:1] == " " or piece.istitle()
-            if word and begins_word and (is_content(word) or word in VAGUE):
-                self._kin[token] = kin_of[stem(word)]
-                self._kin[token].append(token)
             if token != vocabulary.end and (not piece or _MARKS.search(piece)):
                 self._always.append(token)
             elif piece.startswith(" ") and not (piece.isupper() and len(piece) > 2):  # "US" is not "us"
@@ -63,6 +59,21 @@ class Bans:
     def echoes(self, draft: Draft, log_probs: Tensor) -> None:
         """No content word twice in a passage, in any form. A small model writes "a beer and some beers"."""
         log_probs[[kin for token in draft.tokens for kin in self._kin.get(token, ())]] = -math.inf
+
+    @cached_property
+    def _names(self) -> dict[int, str]:
+        return {t: p[1:] for t, p in enumerate(self._pieces) if p[:1] == " " and p[1:2].isupper()}
+
+    @cached_property
+    def _kin(self) -> dict[int, list[int]]:
+        """For each token that begins a content word, all the tokens with its stem."""
+        kin, by_stem = {}, defaultdict[str, list[int]](list)
+        for token, piece in enumerate(self._pieces):
+            word, begins_word = piece.strip().lower(), piece[:1] == " " or piece.istitle()
+            if word and begins_word and (is_content(word) or word in VAGUE):
+                kin[token] = by_stem[stem(word)]
+                kin[token].append(token)
+        return kin
 
     def _spelling(self, words: Iterable[str]) -> list[int]:
         return [token for word in words for token in self._tokens_of.get(word, [])]
