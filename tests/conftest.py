@@ -74,12 +74,13 @@ def model(run):
 
 @pytest.fixture(scope="session")
 def frozen(tmp_path_factory):
-    """A folder that holds a tiny `siglip` and a tiny `gpt2`."""
+    """A folder that holds a tiny `siglip`, `gpt2`, `bert` and `resnet`."""
     from support.prefix_models import gpt2, siglip
+    from support.tarn_models import bert, resnet
 
     folder = tmp_path_factory.mktemp("frozen")
-    siglip(folder / "siglip")
-    gpt2(folder / "gpt2")
+    for build in (siglip, gpt2, bert, resnet):
+        build(folder / build.__name__)
     return folder
 
 

@@ -12,7 +12,7 @@ from torch.nn.functional import normalize
 
 from taleframe import TaleframeError
 from taleframe.encoders import store as store_module
-from taleframe.encoders.joint import load_joint
+from taleframe.encoders.choice import load_joint
 from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import FeatureStore
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from taleframe.text import scoring_form
+
 
 @dataclass(frozen=True, kw_only=True)
 class Story:
@@ -26,3 +28,16 @@ class Story:
 
     def __str__(self) -> str:
         return " ".join(self.sentences) or self.text
+
+
+def has_photos(story: Story) -> bool:
+    return all(photo.is_file() for photo in story.photos)
+
+
+def has_captions(story: Story) -> bool:
+    return bool(story.captions) and all(story.captions)
+
+
+def scored_passages(story: Story) -> tuple[str, ...]:
+    """Its passages in the scoring form. VIST's own are used as they stand."""
+    return story.anonymised or tuple(map(scoring_form, story.sentences))

@@ -55,6 +55,12 @@ def is_tokenised(story: str) -> bool:
     return bool(re.search(r" [.!?]", story)) and not _UNTOKENISED.search(story)
 
 
+def as_scored(text: str) -> str:
+    """The scoring form, unless the text is in it already."""
+    text = one_line(text)
+    return text if is_tokenised(text) else scoring_form(text)
+
+
 def sentences_of(text: str) -> list[str]:
     """The sentences of a text in the scoring form. A run of marks, or a closing quote, stays with its own."""
     return re.split(r"(?:(?<= [.!?])|(?<= [.!?] '')) (?![.!?]+(?: |$)|'')", text) if text else []

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from taleframe.decoding.settings import Decoding
-from taleframe.decoding.stepping import Draft, Row, Step, Stepper
+from taleframe.decoding.stepping import Draft, Step, Stepper
 
 
 class Chooser(ABC):
@@ -42,29 +42,30 @@ class Greedy(Chooser):
 
 class Sampler(Chooser):
     @abstractmethod
-    def kept(self, ranked: Tensor) -> int:
-        """How many of these probabilities, the likeliest first, stay in the draw."""
+    def truncate(self, probabilities: Tensor) -> Tensor:
+        """These (drafts, vocabulary) probabilities, with 0 for the tokens that are left out of the draw."""
 
     def choose(self, drafts: Sequence[Draft], log_probs: Tensor) -> list[Draft]:
-        chosen = []
-        for row, draft in enumerate(drafts):
-            ranked, tokens = log_probs[row].softmax(-1).sort(descending=True, stable=True)
-            # In the vocabulary's order: rounding, which differs with the batch, can swap near ties.
-            tokens, order = tokens[: self.kept(ranked)].sort()
-            mass = ranked[order].double().cumsum(0)
-            draw = torch.rand(1, generator=self.generators[draft.row.album], dtype=torch.double) * mass[-1]
-            chosen.append(self.extend(drafts, log_probs, row, int(tokens[torch.searchsorted(mass, draw)])))
-        return chosen
+        # In the vocabulary's order: rounding, which differs with the batch, can swap near ties.
+        mass = self.truncate(log_probs.softmax(-1)).cumsum(-1, dtype=torch.double)
+        draws = [torch.rand(1, generator=self.generators[d.row.album], dtype=torch.double) for d in drafts]
+        tokens = torch.searchsorted(mass, torch.stack(draws) * mass[:, -1:], right=True)
+        return [self.extend(drafts, log_probs, *choice) for choice in enumerate(tokens.flatten().tolist())]
 
 
 class TopK(Sampler):
-    def kept(self, ranked: Tensor) -> int:
-        return self.settings.top_k
+    def truncate(self, probabilities: Tensor) -> Tensor:
+        top = probabilities.topk(min(self.settings.top_k, probabilities.shape[1]))
+        return torch.zeros_like(probabilities).scatter(1, top.indices, top.values)
 
 
 class Nucleus(Sampler):
-    def kept(self, ranked: Tensor) -> int:
-        return int((ranked.cumsum(0) < self.settings.top_p).sum()) + 1
+    def truncate(self, probabilities: Tensor) -> Tensor:
+        if self.settings.top_p == 1:
+            return probabilities
+        ranked, tokens = probabilities.sort(descending=True, stable=True)
+        ranked[:, 1:] *= ranked.cumsum(-1)[:, :-1] < self.settings.top_p
+        return probabilities.scatter(1, tokens, ranked)
 
 
 class Beam(Chooser):
@@ -72,7 +73,7 @@ class Beam(Chooser):
 
     def __init__(self, settings: Decoding, end: int, seeds: Sequence[int]) -> None:
         super().__init__(settings, end, seeds)
-        self._ended = Counter[Row]()
+        self._ended = Counter[tuple[int, int]]()  # by album and passage
 
     def choose(self, drafts: Sequence[Draft], log_probs: Tensor) -> list[Draft]:
         rows_of = defaultdict(list)
@@ -88,8 +89,9 @@ class Beam(Chooser):
             ranked = [self.extend(drafts, log_probs, rows[row], token) for row, token in pairs]
             ended = [draft for draft in ranked[:width] if draft.ended]
             chosen += ended
-            self._ended[drafts[rows[0]].row] += len(ended)
-            if self._ended[drafts[rows[0]].row] < width:
+            passage = drafts[rows[0]].row.album, len(drafts[rows[0]].row.told)
+            self._ended[passage] += len(ended)
+            if self._ended[passage] < width:
                 chosen += [draft for draft in ranked if not draft.ended][:width]
         return chosen
 

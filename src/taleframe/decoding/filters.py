@@ -116,7 +116,9 @@ class WholePassage:
         self._shortest = settings.min_tokens if settings.one_sentence else 0
         self._one_sentence = settings.one_sentence
         self._closing = {i for i, piece in enumerate(vocabulary.pieces) if piece.endswith((".", "!", "?"))}
-        self._stops = [i for i in sorted(self._closing) if len(vocabulary.pieces[i]) == 1]
+        # The bare marks. In a vocabulary of words they have a space before them.
+        bare = min((len(vocabulary.pieces[i]) for i in self._closing), default=0)
+        self._stops = [i for i in sorted(self._closing) if len(vocabulary.pieces[i]) == bare]
 
     def __call__(self, draft: Draft, log_probs: Tensor) -> None:
         length = len(draft.tokens)

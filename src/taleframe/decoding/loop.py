@@ -27,23 +27,39 @@ def decode(
         stepper = Guided(stepper, settings.guidance)
     chooser = CHOOSERS[settings.decoder](settings, vocabulary.end, seeds)
     filters = [*filters, *filters_for(settings, vocabulary)]
-    rows = [Row(album) for album in range(len(lengths))]
-    while rows := [row for row in rows if len(row.told) < lengths[row.album]]:
-        ended = _write_passage(stepper, chooser, filters, rows)
-        for at, row in enumerate(rows):
-            best = max(ended[row.album], key=lambda draft: draft.log_prob / len(draft.tokens))
-            passage = best.tokens[:-1] if best.tokens[-1] == vocabulary.end else best.tokens
-            rows[at] = Row(row.album, (*row.told, passage))
-            yield row.album, passage
+    width = settings.beams if settings.decoder == "beam" and settings.whole_story else 1
+    # The stories still in the running, each with the sum of its passages' scores.
+    totals = {Row(album): 0.0 for album, length in enumerate(lengths) if length}
+    while totals:
+        # A beam that runs on begins its next passage with the mean score of its earlier ones.
+        drafts = [Draft(row, log_prob=total / max(1, len(row.told))) for row, total in totals.items()]
+        ended, before, totals = _write_passage(stepper, chooser, filters, drafts), totals, {}
+        for album in sorted(ended):
+            ranked = sorted(ended[album], key=_score, reverse=True)
+            rows = [Row(album, (*d.row.told, _without(vocabulary.end, d.tokens))) for d in ranked[:width]]
+            last = len(rows[0].told) == lengths[album]
+            if width == 1:
+                yield album, rows[0].told[-1]
+            elif last:
+                yield from ((album, passage) for passage in rows[0].told)
+            for row, draft in zip([] if last else rows, ranked, strict=False):
+                totals[row] = before[draft.row] + _score(draft) if width > 1 else 0.0
+
+
+def _score(draft: Draft) -> float:
+    return draft.log_prob / len(draft.tokens)
+
+
+def _without(end: int, tokens: Tokens) -> Tokens:
+    return tokens[:-1] if tokens[-1] == end else tokens
 
 
 def _write_passage(
-    stepper: Stepper, chooser: Chooser, filters: Sequence[Filter], rows: Sequence[Row]
+    stepper: Stepper, chooser: Chooser, filters: Sequence[Filter], drafts: Sequence[Draft]
 ) -> dict[int, list[Draft]]:
-    """Each album's ended drafts of its next passage."""
+    """Each album's ended drafts of its next passage, from empty ones."""
     ended: dict[int, list[Draft]] = defaultdict(list)
-    drafts = [Draft(row) for row in rows]
-    step: Step | None = stepper.start(rows)
+    step: Step | None = stepper.start([draft.row for draft in drafts])
     while step is not None:
         log_probs = (step.logits.cpu() / chooser.settings.temperature).log_softmax(-1)  # (drafts, vocabulary)
         for draft, own in zip(drafts, log_probs, strict=True):

@@ -13,6 +13,7 @@ class Decoding(Settings):
     temperature: float = Field(default=1.0, gt=0)
     beams: int = Field(default=5, ge=1, le=64)
     beam_no_repeat: int = Field(default=2, ge=0)  # beam search repeats no n tokens within a passage; 0 is off
+    whole_story: bool = False  # the beams run on from one passage to the next, as TARN-VIST's do
     top_k: int = Field(default=50, ge=1)
     top_p: float = Field(default=0.9, gt=0, le=1)
     candidates: int = Field(default=5, ge=1, le=64)  # contrastive search's k

@@ -8,16 +8,16 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import normalize
 from transformers import AutoModel
-from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
 from taleframe.encoders.hub import fingerprint, megabytes_of
-from taleframe.encoders.pretrained import TextModel, batches, loading, padded
+from taleframe.encoders.pretrained import TextModel, batches, padded
+from taleframe.encoders.processor import load_processor
 from taleframe.encoders.runtime import Runtime
 from taleframe.errors import TaleframeError
-from taleframe.files import digest, read_json
+from taleframe.files import digest
 from taleframe.text import one_line
 
-_PREPROCESSING = ("size", "crop_size", "do_center_crop", "resample", "image_mean", "image_std")
+JOINT_KINDS = ("clip", "siglip")
 
 
 class ImageText:
@@ -33,14 +33,9 @@ class ImageText:
     ) -> None:
         self._loaded, self._runtime = TextModel.load(AutoModel, name, runtime, remedy, megabytes), runtime
         self._model, folder = self._loaded.model, self._loaded.folder
-        if (kind := self._model.config.model_type) not in ("clip", "siglip"):
+        if (kind := self._model.config.model_type) not in JOINT_KINDS:
             raise TaleframeError(f"{name} is a {kind} model, not a CLIP or a SigLIP. {remedy}")
-        given = read_json(folder / "preprocessor_config.json") | dict(preprocessing or {})
-        self.preprocessing = {key: given[key] for key in _PREPROCESSING if key in given}
-        with loading(name, folder):
-            self._processor = AutoImageProcessor.from_pretrained(
-                folder, backend="pil", trust_remote_code=False, **self.preprocessing
-            )
+        self._processor, self.preprocessing, given = load_processor(name, folder, preprocessing)
         self.name = f"{name} in {runtime.precision}"
         self.side = 2 * int(
             self._model.config.vision_config.image_size

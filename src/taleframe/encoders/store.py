@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol, Self, cast
+from typing import Any, Protocol, Self, cast, runtime_checkable
 
 import platformdirs
 import safetensors.torch
@@ -27,7 +27,9 @@ FORMAT_VERSION = 1
 _TEXTS_AT_ONCE = 128
 
 
-class Encoder(Protocol):
+class Source(Protocol):
+    """Whatever a store's vectors come from."""
+
     @property
     def name(self) -> str:
         """For messages."""
@@ -36,6 +38,8 @@ class Encoder(Protocol):
     def identity(self) -> str:
         """Changes whenever the vectors would: with the weights, the preprocessing or the precision."""
 
+
+class Encoder(Source, Protocol):
     @property
     def side(self) -> int:
         """The shortest side that a picture must keep."""
@@ -48,8 +52,8 @@ class Encoder(Protocol):
         """(pictures, ...)"""
 
 
-class JointEncoder(Encoder, Protocol):
-    """Gives photos and texts unit vectors in one space."""
+class PooledEncoder(Encoder, Protocol):
+    """Gives a photo one vector."""
 
     @property
     def width(self) -> int: ...
@@ -65,11 +69,18 @@ class JointEncoder(Encoder, Protocol):
     def preprocessing(self) -> dict[str, Any]:
         """How a picture is cut and scaled, for a model folder to record."""
 
+
+class TextEncoder(Source, Protocol):
     def tokenise(self, texts: Sequence[str]) -> list[list[int]]:
         """A long text is cut to what the encoder can read, and keeps its end token."""
 
     def encode_texts(self, texts: Sequence[str]) -> torch.Tensor:
-        """(texts, width)"""
+        """(texts, width), of unit length."""
+
+
+@runtime_checkable
+class JointEncoder(PooledEncoder, TextEncoder, Protocol):
+    """Gives photos and texts unit vectors in one space."""
 
 
 @dataclass(frozen=True)
@@ -83,8 +94,11 @@ class Feature:
         return self.store.read(self.key)
 
 
+View = Feature | str  # a photo, or a caption that stands in for it
+
+
 class FeatureStore:
-    def __init__(self, encoder: Encoder, path: Path | None) -> None:
+    def __init__(self, encoder: Source, path: Path | None) -> None:
         """Open or create the store at `path`. With no path it lives in memory."""
         self._encoder, self._path = encoder, path
         if path:
@@ -98,7 +112,7 @@ class FeatureStore:
                 raise
 
     @classmethod
-    def on_disk(cls, encoder: Encoder, path: Path | None = None) -> Self:
+    def on_disk(cls, encoder: Source, path: Path | None = None) -> Self:
         """The store at `path`, or this encoder's store in the user's cache."""
         cache = platformdirs.user_cache_path("taleframe") / "features" / f"{encoder.identity}.sqlite"
         return cls(encoder, path or cache)
@@ -112,26 +126,26 @@ class FeatureStore:
     def fill(self, photos: Iterable[Path]) -> tuple[dict[Path, Feature], list[PhotoError]]:
         """Encode what is not stored yet. Returns the features, and an error for each unreadable photo."""
         features, errors, distinct = {}, [], list(dict.fromkeys(photos))
-        waiting: dict[str, Image.Image] = {}
+        encoder, waiting = cast(Encoder, self._encoder), dict[str, Image.Image]()
         with progress("Looking at photos", len(distinct)) as advance:
             for photo in distinct:
                 try:
                     with opened(photo), photo.open("rb") as file:
                         key = "photo:" + hashlib.file_digest(file, "sha256").hexdigest()
                     if not self._holds(key):
-                        waiting[key] = decode(photo, self._encoder.side)
+                        waiting[key] = decode(photo, encoder.side)
                     features[photo] = Feature(key, self)
                 except PhotoError as error:
                     errors.append(error)
-                if waiting and (len(waiting) == self._encoder.batch_size or photo is distinct[-1]):
-                    self._write(list(waiting), self._encoder.encode(list(waiting.values())))
+                if waiting and (len(waiting) == encoder.batch_size or photo is distinct[-1]):
+                    self._write(list(waiting), encoder.encode(list(waiting.values())))
                     waiting.clear()
                 advance()
         return features, errors
 
     def fill_texts(self, texts: Iterable[str]) -> dict[str, Feature]:
-        """Encode the texts that are not stored yet. The encoder must be a `JointEncoder`."""
-        encoder, distinct = cast(JointEncoder, self._encoder), list(dict.fromkeys(texts))
+        """Encode the texts that are not stored yet. The encoder must be a `TextEncoder`."""
+        encoder, distinct = cast(TextEncoder, self._encoder), list(dict.fromkeys(texts))
         # By their tokens, so that texts which the encoder cannot tell apart are encoded once.
         tokens = encoder.tokenise(distinct) if distinct else []
         keys = ["text:" + hashlib.sha256(json.dumps(own).encode()).hexdigest() for own in tokens]
@@ -147,7 +161,7 @@ class FeatureStore:
                     advance(len(batch))
         return {text: Feature(key, self) for text, key in zip(distinct, keys, strict=True)}
 
-    def vectors(self, items: Sequence[Feature | str]) -> torch.Tensor:
+    def vectors(self, items: Sequence[View]) -> torch.Tensor:
         """(items, ...) in float32. A text that is not stored yet is encoded first."""
         texts = self.fill_texts(item for item in items if isinstance(item, str))
         return torch.stack(

@@ -1,11 +1,11 @@
 """Corpus BLEU (Papineni et al., 2002) with the closest reference length, as pycocoevalcap computes it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 import numpy as np
 
-from taleframe.metrics.base import Array, Evaluation, Measured, Statistics, System
+from taleframe.metrics.base import Array, Evaluation, Item, Measured, Statistics, System, Text
 from taleframe.metrics.ngrams import LONGEST, NGrams
 
 # The COCO package's guards against dividing by zero. They show in the scores of single items.
@@ -15,6 +15,16 @@ _TINY, _SMALL = 1e-15, 1e-9
 def measure(evaluation: Evaluation, names: Sequence[str]) -> Measured:
     counted = (_rows(evaluation.ngrams, system) for system in evaluation.systems)
     return [{name: Statistics(rows, partial(_pool, int(name[-1]))) for name in names} for rows in counted]
+
+
+def corpus_bleu(stories: Sequence[str], references: Sequence[Collection[str]]) -> float:
+    """BLEU-4 of stories in the scoring form, each with its references."""
+    items = [
+        Item("", Text((story,), story), tuple(Text((text,), text) for text in own))
+        for story, own in zip(stories, references, strict=True)
+    ]
+    ngrams = NGrams([*stories, *(text for own in references for text in own)])
+    return float(_pool(LONGEST, _rows(ngrams, System("", items, [])).sum(0)))
 
 
 def _rows(ngrams: NGrams, system: System) -> Array:

@@ -4,7 +4,7 @@ import io
 import math
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib import rc_context
@@ -16,7 +16,7 @@ from taleframe.metrics.results import Score
 
 _INK, _ACCENT, _RULE = "#2b2620", "#b4532a", "#e4ddd0"
 _SERIES, _MARKERS = (_ACCENT, "#2a6f97", "#5c7a29", _INK), "os^Dv<>P"
-_NAME_CHARACTERS = 24
+_NAME_CHARACTERS, _MOST_POINTS = 24, 500
 
 
 def intervals(metric: str, scores: dict[str, Score]) -> bytes:
@@ -83,8 +83,31 @@ def panels(
     return _svg(figure, transparent=False)  # a Markdown page may be dark
 
 
+def curves(log: Sequence[Mapping[str, Any]], names: Sequence[str]) -> bytes:
+    """A panel for each figure that a run's log holds: at each step, smoothed, and at each validation."""
+    names = [name for name in names if any(name in each or f"validation_{name}" in each for each in log)]
+    columns = min(len(names), 3)
+    rows = math.ceil(len(names) / columns)
+    figure, shown = Figure(figsize=(3.4 * columns, 2.4 * rows + 0.3), layout="constrained"), {}
+    for number, name in enumerate(names, start=1):
+        axes = figure.add_subplot(rows, columns, number)
+        if taken := [(each["step"], each[name]) for each in log if name in each]:
+            steps, values = np.array(taken).T
+            window = max(1, len(steps) // 10)
+            smooth = (np.convolve(own, np.ones(window) / window, "valid") for own in (steps, values))
+            every = math.ceil(len(steps) / _MOST_POINTS)
+            axes.plot(steps[::every], values[::every], color=_RULE, linewidth=0.7)
+            (shown["training, smoothed"],) = axes.plot(*(own[::every] for own in smooth), color=_ACCENT)
+        if held := [(each["step"], each[key]) for each in log if (key := f"validation_{name}") in each]:
+            (shown["validation, greedy"],) = axes.plot(*np.array(held).T, "o", color=_SERIES[1], markersize=4)
+        axes.set_xlabel("step", color=_INK, fontsize=9)
+        _dress(axes, name.replace("_", " "), "y")
+    figure.legend(shown.values(), shown, loc="outside lower center", ncols=2, frameon=False, fontsize=9)
+    return _svg(figure, transparent=False)
+
+
 def _dress(axes: Axes, metric: str, measured: Literal["x", "y"]) -> None:
-    title = LABELS[metric] + " (lower is better)" * (metric in LOWER_IS_BETTER)
+    title = LABELS.get(metric, metric) + " (lower is better)" * (metric in LOWER_IS_BETTER)
     axes.set_title(title, loc="left", fontsize=10, fontweight="bold", color=_INK)
     axes.tick_params(length=0, labelsize=9, colors=_INK)
     axes.locator_params(measured, nbins=5)

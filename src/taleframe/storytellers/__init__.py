@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 KINDS = {
     "vlm": "taleframe.storytellers.vlm.storyteller.Vlm",
     "prefix": "taleframe.storytellers.prefix.storyteller.Prefix",
+    "tarn": "taleframe.storytellers.tarn.storyteller.Tarn",
 }
 
 

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -13,12 +13,12 @@ from torch import Tensor, nn
 from taleframe.decoding.filters import Filter
 from taleframe.decoding.stepping import Stepper, Tokens, Vocabulary
 from taleframe.encoders.runtime import Runtime
-from taleframe.encoders.store import Encoder, Feature, FeatureStore
+from taleframe.encoders.store import Encoder, FeatureStore
+from taleframe.encoders.store import View as View
 from taleframe.settings import Settings
 from taleframe.story import Story
 from taleframe.storytellers.folder import require_shapes
 
-View = Feature | str  # a photo, or a caption that stands in for it
 Look = Callable[[Sequence[Story]], list[tuple[Story, tuple[View, ...]]]]  # drops stories with a bad photo
 
 
@@ -37,6 +37,9 @@ class Example:
     brief: Brief
     passages: tuple[str, ...]
     context_only: frozenset[int] = frozenset()  # passages that are read but not learnt
+    # The very tokens that the model drew, each passage with its end token unless the limit cut it off. They
+    # hold over the text, which may split into others.
+    drawn: tuple[Tokens, ...] = field(default=(), repr=False)
 
 
 Loss = Callable[["Storyteller", Sequence[Example]], tuple[Tensor, int]]  # a sum, and what to divide it by
@@ -74,6 +77,7 @@ class Plan:
     next: Callable[[Sequence[Epoch]], Stage | None]
     stages: Sequence[Stage]  # all that `next` may draw on
     planned: Sequence[Stage] = ()  # the epochs that set the learning-rate schedule, if they are not `stages`
+    stories: Stage | None = None  # what reinforcement carries on with, if it is not the last of `stages`
 
 
 class Storyteller(nn.Module, ABC):
@@ -85,6 +89,7 @@ class Storyteller(nn.Module, ABC):
     encoder: Encoder
     vocabulary: Vocabulary
     store: FeatureStore  # while `using` it
+    reads_captions = True  # in place of photos
 
     @contextmanager
     def using(self, store: FeatureStore) -> Iterator[FeatureStore]:
@@ -117,6 +122,9 @@ class Storyteller(nn.Module, ABC):
     @abstractmethod
     def require_compatible(self, config: dict[str, Any]) -> None:
         """Refuse, naming both, weights that were trained on other frozen models than this one's."""
+
+    def inherit(self, config: dict[str, Any]) -> None:
+        """Take over what another model fitted outside its weights, such as a vocabulary."""
 
     @abstractmethod
     def weights(self) -> dict[str, Tensor]:

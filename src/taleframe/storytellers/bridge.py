@@ -6,13 +6,17 @@ al., 2023). A bridge that was never fitted changes nothing.
 """
 
 import math
+import random
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from taleframe.encoders.store import FeatureStore, View
 from taleframe.progress import log
 
+FITTING_SAMPLE = 20_000  # vectors, for means, clusters and least squares
 _SHARPNESS = 100.0  # the factor on cosines that the encoders were trained with
 _CLUSTERING_ROUNDS = 8
 
@@ -32,6 +36,17 @@ class Bridge(nn.Module):
     @property
     def fitted(self) -> bool:
         return bool(self.caption_mean.any() or self.photo_mean.any())
+
+    def sample(self, items: Sequence[View], store: FeatureStore) -> Tensor:
+        """The unit vectors of as many of them as fitting needs."""
+        some = random.Random(0).sample(items, min(len(items), FITTING_SAMPLE))
+        return normalize(store.vectors(some), dim=-1).to(self.memory.device) if some else torch.zeros(0)
+
+    def fit_to(self, views: Iterable[View], store: FeatureStore) -> None:
+        distinct = list(dict.fromkeys(views))
+        captions = [view for view in distinct if isinstance(view, str)]
+        photos = [view for view in distinct if not isinstance(view, str)]
+        self.fit(self.sample(captions, store), self.sample(photos, store))
 
     def fit(self, captions: Tensor, photos: Tensor) -> None:
         """Fit what is not fitted yet, from the unit vectors of any captions that stand in, and any photos."""

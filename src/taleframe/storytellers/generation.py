@@ -10,12 +10,12 @@ from taleframe.corpus.outputs import challenge_file
 from taleframe.corpus.stories_file import line_of
 from taleframe.decoding.settings import Decoding
 from taleframe.encoders.store import FeatureStore
+from taleframe.encoders.views import from_captions, from_photos
 from taleframe.errors import TaleframeError
 from taleframe.files import append_line, digest, exclusive, read_journal, write_atomically, write_journal
 from taleframe.progress import log, progress
-from taleframe.story import Story
+from taleframe.story import Story, has_captions, has_photos
 from taleframe.storytellers.teller import Job, Teller
-from taleframe.storytellers.views import from_captions, from_photos, has_captions, has_photos
 from taleframe.version import __version__
 
 
@@ -65,6 +65,8 @@ def generate(
         "decoding": decoding.model_dump(),
     }
     storyteller = teller.storyteller
+    if captions and not storyteller.reads_captions:
+        raise TaleframeError(f"{storyteller.encoder.name} reads no captions. Tell from photos.")
     with exclusive(out), storyteller.using(FeatureStore.on_disk(storyteller.encoder, features)) as store:
         seen = from_captions(stories) if captions else from_photos(stories, store)
         if not seen:

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 
 from taleframe.encoders.store import FeatureStore
-from taleframe.files import digest
 from taleframe.metrics.base import Statistics
 from taleframe.metrics.significance import Resampler, interval
 from taleframe.story import Story
 from taleframe.storytellers.base import Brief, Example, Storyteller
+from taleframe.storytellers.style.selection import drawn
 from taleframe.storytellers.teller import Teller, voiced
 from taleframe.training.data import Looker
 
@@ -34,10 +34,12 @@ class Sight:
 def measure(teller: Teller, validation: Sequence[Story], store: FeatureStore) -> Sight | None:
     """None if there are too few validation stories to exchange photos."""
     storyteller = teller.storyteller
-    drawn = sorted(validation, key=lambda story: digest(story.id))[:_STORIES]
+    look = Looker(store, captions=storyteller.reads_captions)
     examples = [
         Example(Brief(views, storyteller.heading(story), story.voice), story.sentences)
-        for story, views in Looker(store)([voiced(teller.folder, story, None) for story in drawn])
+        for story, views in look(
+            [voiced(teller.folder, story, None) for story in drawn(validation, _STORIES)]
+        )
     ]
     if len(examples) < 2:
         return None

@@ -22,7 +22,8 @@ class Position:
     step: int = 0
     batch: int = 0  # batches done in the current epoch
     epochs: list[Epoch] = field(default_factory=list)
-    best: dict[str, float] = field(default_factory=dict)  # the lowest validation loss of each stage
+    best: dict[str, float] = field(default_factory=dict)  # the lowest validation cost of each stage
+    costs: dict[str, list[float]] = field(default_factory=dict)  # and all of them, in order
     finished: bool = False
 
 

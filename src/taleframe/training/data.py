@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from taleframe import corpus
-from taleframe.encoders.store import FeatureStore
+from taleframe.encoders.store import FeatureStore, View
+from taleframe.encoders.views import from_captions, from_photos
 from taleframe.errors import TaleframeError
 from taleframe.progress import log
-from taleframe.story import Story
-from taleframe.storytellers.base import View
-from taleframe.storytellers.views import from_captions, from_photos, has_captions, has_photos
+from taleframe.story import Story, has_captions, has_photos
 
 _FEWEST_ALBUMS_TO_HOLD_OUT = 20
 
@@ -49,13 +48,21 @@ def train_and_validation(data: Path) -> tuple[list[Story], list[Story]]:
 class Looker:
     """Gives each story its photos' features or, where photos are absent, its captions."""
 
-    def __init__(self, store: FeatureStore) -> None:
-        self._store = store
+    def __init__(self, store: FeatureStore, *, captions: bool) -> None:
+        self._store, self._captions = store, captions
+        self.photos: dict[View, Path] = {}  # what each view that it has given stands for
         self.counts = {"from_photos": 0, "from_captions": 0}
 
     def __call__(self, stories: Sequence[Story]) -> list[tuple[Story, tuple[View, ...]]]:
         seen = from_photos([story for story in stories if has_photos(story)], self._store)
         read = from_captions([story for story in stories if not has_photos(story)])
+        if read and not self._captions:
+            log.warning(
+                "Left out %s stories without photos: this encoder reads no captions.", f"{len(read):,}"
+            )
+            read = []
+        for story, views in seen + read:
+            self.photos |= zip(views, story.photos, strict=True)
         self.counts["from_photos"] += len(seen)
         self.counts["from_captions"] += len(read)
         return seen + read

@@ -1,8 +1,9 @@
-"""The training loop. It knows a storyteller only through `Storyteller` and its `Plan`."""
+"""The training loop. It knows a storyteller only through `Storyteller`, its `Plan` and an `Objective`."""
 
 import math
 import random
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import torch
@@ -12,10 +13,11 @@ from taleframe.encoders.runtime import Runtime
 from taleframe.errors import TaleframeError
 from taleframe.files import append_line, read_journal, write_journal
 from taleframe.progress import log, progress
-from taleframe.storytellers.base import Epoch, Example, Plan, Stage, Storyteller, likelihood
+from taleframe.storytellers.base import Epoch, Example, Loss, Plan, Stage, Storyteller
 from taleframe.training import checkpoint
 from taleframe.training.checkpoint import Position
-from taleframe.training.recipe import Training
+from taleframe.training.objective import Figures, Objective, cut
+from taleframe.training.recipe import Schedule
 
 CHECKPOINT, LOG = "checkpoint.safetensors", "log.jsonl"
 
@@ -26,13 +28,15 @@ class Trainer:
     def __init__(
         self,
         storyteller: Storyteller,
-        settings: Training,
+        objective: Objective,
+        settings: Schedule,
+        seed: int,
         runtime: Runtime,
         run: Path,
         keep: Callable[[], None],
     ) -> None:
         self._storyteller, self._settings, self._run, self._keep = storyteller, settings, run, keep
-        self._weights = storyteller.weights()
+        self._objective, self._seed, self._weights = objective, seed, storyteller.weights()
         # Accelerate fixes its device and precision once a process, and one process may make several runs.
         self._accelerator = Accelerator(device_placement=False)
         if self._accelerator.num_processes > 1:
@@ -42,6 +46,7 @@ class Trainer:
             self._weights.values(),
             weight_decay=settings.weight_decay,
             eps=settings.epsilon,
+            amsgrad=settings.amsgrad,
             fused=runtime.device.type != "mps",
         )
         self._model, self._optimizer = self._accelerator.prepare(storyteller, self._adamw)
@@ -56,27 +61,27 @@ class Trainer:
             while not at.finished and (stage := plan.next(at.epochs)):
                 batches = self._batches(stage, len(at.epochs))
                 for batch in batches[at.batch :]:
-                    rate = self._rate(at.step, total)
-                    loss = self._step(stage, batch, rate, at.step)
+                    rate = self._rate(at.step, total) * self._plateau(at.costs.get(stage.name, []))
+                    figures = self._step(stage, batch, rate, at.step)
                     at.step, at.batch = at.step + 1, at.batch + 1
-                    record = {
+                    record: dict[str, object] = {
                         "step": at.step,
                         "epoch": len(at.epochs),
                         "stage": stage.name,
-                        "loss": loss,
-                        "rate": rate,
                     }
-                    cut_short = at.step == settings.max_steps
-                    epoch_over = at.batch == len(batches) or cut_short
-                    if epoch_over or (settings.validate_every and at.step % settings.validate_every == 0):
-                        record["validation_loss"] = validation_loss = self._validate(stage, at)
+                    record |= figures | {"rate": rate}
+                    stop, cost = at.step == settings.max_steps, None
+                    if stop or self._due(plan, stage, at, at.batch == len(batches)):
+                        cost, found = self._validate(stage, at)
+                        record |= {"validation_loss": None, **found}
+                        stop |= self._out_of_patience(at.costs.get(stage.name, []))
                     append_line(self._run / LOG, record)
-                    if epoch_over:
-                        at.epochs.append(Epoch(stage.name, validation_loss))
-                        at.batch, at.finished = 0, cut_short or not plan.next(at.epochs)
+                    if epoch_over := stop or at.batch == len(batches):
+                        at.epochs.append(Epoch(stage.name, cost))
+                        at.batch, at.finished = 0, stop or not plan.next(at.epochs)
                     if epoch_over or at.step % settings.checkpoint_every == 0:
                         checkpoint.save(self._run / CHECKPOINT, at, self._weights, self._adamw)
-                    advance(note=f"loss {loss:.3f}")
+                    advance(note=_describe(figures, ("loss", "reward"), 3))
                     if epoch_over:
                         break
 
@@ -91,12 +96,8 @@ class Trainer:
 
     def _batches(self, stage: Stage, epoch: int) -> list[Sequence[Example]]:
         examples = list(stage.examples)
-        random.Random(f"{self._settings.seed} {epoch}").shuffle(examples)
-        return self._cut(examples)
-
-    def _cut(self, examples: Sequence[Example]) -> list[Sequence[Example]]:
-        size = self._settings.batch_size
-        return [examples[start : start + size] for start in range(0, len(examples), size)]
+        random.Random(f"{self._seed} {epoch}").shuffle(examples)
+        return cut(examples, self._settings.batch_size)
 
     def _rate(self, step: int, total: int) -> float:
         settings = self._settings
@@ -108,42 +109,65 @@ class Trainer:
         decay = {"linear": 1 - elapsed, "cosine": (1 + math.cos(math.pi * elapsed)) / 2, "constant": 1.0}
         return settings.learning_rate * decay[settings.schedule]
 
-    def _step(self, stage: Stage, batch: Sequence[Example], rate: float, step: int) -> float:
-        torch.manual_seed(self._settings.seed << 32 | step)
-        self._storyteller.train()
+    def _plateau(self, costs: Sequence[float]) -> float:
+        return self._settings.plateau_decay ** sum(now >= before for before, now in pairwise(costs))
+
+    def _out_of_patience(self, costs: Sequence[float]) -> bool:
+        return bool(costs) and 0 < self._settings.patience < len(costs) - costs.index(min(costs))
+
+    def _due(self, plan: Plan, stage: Stage, at: Position, epoch_over: bool) -> bool:
+        every = self._settings.validate_every
+        if epoch_over and (
+            self._settings.validate_epochs or not plan.next([*at.epochs, Epoch(stage.name, None)])
+        ):
+            return True
+        return every > 0 and at.step % every == 0
+
+    def _step(self, stage: Stage, batch: Sequence[Example], rate: float, step: int) -> Figures:
+        torch.manual_seed(self._seed << 32 | step)
         self._optimizer.zero_grad()
-        total, count = 0.0, 0
-        for part in self._storyteller.parts(batch):
-            with self._autocast:
-                loss, size = self._model(stage.loss, part)
-            self._accelerator.backward(loss)
-            total, count = total + loss.item(), count + size
-        for weight in self._weights.values():
-            if weight.grad is not None:
-                weight.grad /= count  # only now known for the whole batch
+        figures = self._objective.learn(stage, batch, self._descend)
         norm = self._accelerator.clip_grad_norm_(self._weights.values(), self._settings.clip_norm or math.inf)
-        if not math.isfinite(total + float(norm)):
+        if not math.isfinite(figures["loss"] + float(norm)):
             raise TaleframeError(
-                f"Training diverged at step {step + 1}. Start a new run with a lower train.learning_rate."
+                f"Training diverged at step {step + 1}. Start a new run with a lower learning_rate."
             )
         for group in self._optimizer.param_groups:
             group["lr"] = rate
         self._optimizer.step()
+        return figures
+
+    def _descend(self, loss: Loss, examples: Sequence[Example], share: float) -> float:
+        earlier = [weight.grad for weight in self._weights.values()]
+        self._optimizer.zero_grad()
+        total, count = 0.0, 0
+        for part in self._storyteller.parts(examples):
+            with self._autocast:
+                summed, size = self._model(loss, part)
+            self._accelerator.backward(summed)
+            total, count = total + summed.item(), count + size
+        for weight, before in zip(self._weights.values(), earlier, strict=True):
+            if weight.grad is not None:
+                weight.grad /= count / share  # only now known for the whole batch
+            if before is not None:
+                weight.grad = before if weight.grad is None else weight.grad.add_(before)
         return total / count
 
-    @torch.no_grad()
-    def _validate(self, stage: Stage, at: Position) -> float | None:
+    def _validate(self, stage: Stage, at: Position) -> tuple[float | None, Figures]:
         """With nothing held out, the latest weights are the ones kept."""
         if not stage.validation:
             self._keep()
-            return None
-        self._storyteller.eval()
-        parts = [part for batch in self._cut(stage.validation) for part in self._storyteller.parts(batch)]
-        with self._autocast:
-            results = [self._storyteller(likelihood, part) for part in parts]
-        loss: float = sum(float(total) for total, _ in results) / sum(count for _, count in results)
-        log.info("Step %d: validation loss %.4f", at.step, loss)
-        if loss < at.best.get(stage.name, math.inf):
-            at.best[stage.name] = loss
+            return None, {}
+        cost, figures = self._objective.validate(stage)
+        log.info("Step %d: %s", at.step, _describe(figures, ("validation_loss", "validation_reward"), 4))
+        at.costs.setdefault(stage.name, []).append(cost)
+        if cost < at.best.get(stage.name, math.inf):
+            at.best[stage.name] = cost
             self._keep()
-        return loss
+        return cost, figures
+
+
+def _describe(figures: Figures, names: Sequence[str], places: int) -> str:
+    return ", ".join(
+        f"{name.replace('_', ' ')} {figures[name]:.{places}f}" for name in names if name in figures
+    )

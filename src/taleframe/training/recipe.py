@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import Field, create_model
 
 from taleframe.decoding.settings import Decoding
 from taleframe.errors import TaleframeError
+from taleframe.rewards.settings import RewardSettings
 from taleframe.settings import Settings
 from taleframe.storytellers import storyteller_class
 from taleframe.training.toml import locate, read_toml
@@ -15,24 +16,39 @@ from taleframe.training.toml import locate, read_toml
 PACKAGED = Path(__file__).parent / "recipes"
 
 
-class Training(Settings):
-    epochs: int = Field(default=1, ge=1)
+class Schedule(Settings):
+    """How one stage of a run takes its steps."""
+
+    epochs: int = Field(default=1, ge=0)  # with 0 the stage is left out
     max_steps: int = Field(default=0, ge=0)  # 0 is no limit
     batch_size: int = Field(default=8, ge=1)
     learning_rate: float = Field(default=5e-4, gt=0)
     warmup_steps: int = Field(default=0, ge=0)
     schedule: Literal["linear", "cosine", "constant"] = "linear"
-    schedule_stretch: float = Field(
-        default=1.0, ge=1
-    )  # the decay is laid out for a run this many times as long
+    schedule_stretch: float = Field(default=1.0, ge=1)  # the decay is laid out for a run this much longer
+    plateau_decay: float = Field(default=1.0, gt=0, le=1)  # at each validation no better than the last
+    patience: int = Field(default=0, ge=0)  # stop after so many validations with no new best; 0 is never
     epsilon: float = Field(default=1e-8, gt=0)  # AdamW's
+    amsgrad: bool = False
     weight_decay: float = Field(default=0.0, ge=0)
     clip_norm: float = Field(default=1.0, ge=0)  # 0 is off
-    validate_every: int = Field(default=0, ge=0)  # in steps, besides the end of each epoch; 0 is never
+    validate_every: int = Field(default=0, ge=0)  # in steps; 0 is never
+    validate_epochs: bool = True  # at the end of each, too. The last step is always validated.
     checkpoint_every: int = Field(default=10, ge=1)
+
+
+class Training(Schedule):
     start_from: str = ""  # a model whose trained weights to carry on from
     blend: float = Field(default=1.0, gt=0, le=1)  # the model is kept this far from its start to its end
     seed: int = Field(default=0, ge=0, lt=2**32)
+
+
+class Reinforcement(RewardSettings, Schedule):
+    epochs: int = Field(default=0, ge=0)
+    weight: float = Field(default=0.5, ge=0, le=1)  # of the policy gradient; likelihood has the rest
+    samples: int = Field(default=5, ge=2, le=256)  # for each example. Their mean is the baseline.
+    max_tokens: int = Field(default=30, ge=1, le=512)  # for one passage
+    select_by: Literal["reward", "bleu-4"] = "reward"
 
 
 class Recipe(Settings):
@@ -43,7 +59,17 @@ class Recipe(Settings):
     model: Any
     data: Any
     train: Training = Training()
+    reinforce: Reinforcement = Reinforcement()
     decoding: Decoding = Decoding()
+
+    def first_stage(self) -> Self:
+        """Likelihood alone."""
+        return self.model_copy(update={"reinforce": Reinforcement()})
+
+    def second_stage(self, start: Path) -> Self:
+        """Reinforcement alone, from a model of the first stage."""
+        train = Training(epochs=0, start_from=str(start), seed=self.train.seed)
+        return self.model_copy(update={"train": train})
 
 
 def read_recipe(source: str | Path, overrides: Mapping[str, object]) -> Recipe:
@@ -65,7 +91,13 @@ def read_recipe(source: str | Path, overrides: Mapping[str, object]) -> Recipe:
         model=(kind.ModelSettings, kind.ModelSettings()),
         data=(kind.DataSettings, kind.DataSettings()),
     )
-    return typed.parse(values | {"kind": values["kind"].strip().lower()}, f"The recipe {source}")
+    recipe = typed.parse(values | {"kind": values["kind"].strip().lower()}, f"The recipe {source}")
+    if not recipe.train.epochs and not (recipe.reinforce.epochs and recipe.train.start_from):
+        raise TaleframeError(
+            f"The recipe {source}: train.epochs is 0. Raise it, or set train.start_from and reinforce.epochs "
+            "to reinforce a trained model."
+        )
+    return recipe
 
 
 def _values(source: str | Path, within: tuple[Path, ...] = ()) -> dict[str, Any]:

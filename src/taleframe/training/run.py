@@ -1,7 +1,8 @@
 """A run: one recipe trained on one data set, in a folder that is also a model folder."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -10,22 +11,27 @@ import torch
 from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import FeatureStore
 from taleframe.errors import TaleframeError, a_few
-from taleframe.files import digest, exclusive, read_json, remove_drafts, write_atomically
+from taleframe.files import digest, exclusive, read_journal, read_json, remove_drafts, write_atomically
 from taleframe.progress import log
+from taleframe.rewards.base import Setup
+from taleframe.rewards.mixture import TOTAL, Mixture, check_rewards
 from taleframe.storytellers import storyteller_class
 from taleframe.storytellers.base import Storyteller
 from taleframe.storytellers.folder import CONFIG, WEIGHTS, ModelFolder
+from taleframe.training import reinforcement
 from taleframe.training.data import Looker, train_and_validation
 from taleframe.training.loop import CHECKPOINT, LOG, Trainer
+from taleframe.training.objective import Likelihood, Objective
 from taleframe.training.recipe import Recipe
 from taleframe.training.toml import flat
 from taleframe.version import __version__
 
 FORMAT_VERSION = 1
-RECORD = "run.json"
+RECORD, CURVES, FIRST_STAGE = "run.json", "curves.svg", "likelihood"
 
 
 def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Path | None) -> None:
+    """With both stages, the first is a whole run inside the folder, and the second starts from its best."""
     record: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "version": __version__,
@@ -33,32 +39,60 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Pat
         "precision": runtime.precision,
         "device": runtime.device.type,
     }
-    earlier = _earlier_record(out, record)
+    earlier = _earlier_record(out, record, type(recipe))
     stories = train_and_validation(data)
-    with exclusive(out / RECORD):
+    with exclusive(out / RECORD), ExitStack() as opened:
         remove_drafts(out)
+        if recipe.train.epochs and recipe.reinforce.epochs:
+            first, recipe = recipe.first_stage(), recipe.second_stage(out / FIRST_STAGE)
+            if not (out / CHECKPOINT).exists():
+                check_rewards(recipe.reinforce, stories[0], runtime)
+                log.info("Stage 1 of 2: likelihood.")
+                train(first, data, out / FIRST_STAGE, runtime, features)
+            log.info("Stage 2 of 2: reinforcement.")
         torch.manual_seed(recipe.train.seed)
         storyteller = storyteller_class(recipe.kind).create(recipe.model, runtime)
         needs_start = recipe.train.blend < 1 or not (out / CHECKPOINT).exists()
         record["start"] = earlier and earlier.get("start")
         if recipe.train.start_from and needs_start:
             record["start"] = _start_from(ModelFolder.find(recipe.train.start_from), recipe.kind, storyteller)
-        with storyteller.using(FeatureStore.on_disk(storyteller.encoder, features)) as store:
-            look = Looker(store)
-            plan = storyteller.plan(*stories, look, recipe.data, recipe.train.epochs, recipe.train.seed)
-            counts = (f"{count:,}" for count in look.counts.values())
-            log.info("Stories in use: %s with photos, %s with captions in their place.", *counts)
-            record["stories"] = look.counts
-            record["examples"] = digest([(stage.examples, stage.validation) for stage in plan.stages])
-            record["encoder"] = f"{storyteller.encoder.name} [{storyteller.encoder.identity}]"
-            if earlier:
-                _require_same_inputs(out, earlier, record)
-            if needs_start:
-                storyteller.calibrate(plan, recipe.data, adopted=bool(recipe.train.start_from))
-            blended = _blending(storyteller, recipe.train.blend)
-            write_atomically(out / RECORD, json.dumps(record, indent=2) + "\n")
-            folder = ModelFolder(out, recipe.kind, recipe.decoding, storyteller.config())
-            Trainer(storyteller, recipe.train, runtime, out, lambda: folder.write(blended())).fit(plan)
+        elif earlier and recipe.train.start_from and "model" in earlier:
+            storyteller.inherit(earlier["model"])
+        store = opened.enter_context(storyteller.using(FeatureStore.on_disk(storyteller.encoder, features)))
+        look = Looker(store, captions=storyteller.reads_captions)
+        plan = storyteller.plan(*stories, look, recipe.data, recipe.train.epochs, recipe.train.seed)
+        counts = (f"{count:,}" for count in look.counts.values())
+        log.info("Stories in use: %s with photos, %s with captions in their place.", *counts)
+        if reinforcing := not recipe.train.epochs:
+            plan, albums = reinforcement.plan_from(plan, look.photos, recipe.reinforce.epochs)
+        record["stories"] = look.counts
+        record["examples"] = digest([(stage.examples, stage.validation) for stage in plan.stages])
+        record["encoder"] = f"{storyteller.encoder.name} [{storyteller.encoder.identity}]"
+        record["model"] = storyteller.config()
+        if earlier:
+            _require_same_inputs(out, earlier, record)
+        objective: Objective = Likelihood(storyteller, runtime, recipe.train.batch_size)
+        if reinforcing:
+            rate = Mixture(Setup(recipe.reinforce, *stories, list(albums.values()), runtime, opened))
+            objective = reinforcement.Reinforced(storyteller, recipe.reinforce, runtime, rate, albums)
+        elif needs_start:
+            storyteller.calibrate(plan, recipe.data, adopted=bool(recipe.train.start_from))
+        blended = _blending(storyteller, recipe.train.blend)
+        write_atomically(out / RECORD, json.dumps(record, indent=2) + "\n")
+        folder = ModelFolder(out, recipe.kind, recipe.decoding, record["model"])
+        schedule = recipe.reinforce if reinforcing else recipe.train
+        Trainer(
+            storyteller, objective, schedule, recipe.train.seed, runtime, out, lambda: folder.write(blended())
+        ).fit(plan)
+        if reinforcing:
+            _draw_curves(out, recipe.reinforce.rewards)
+
+
+def _draw_curves(out: Path, rewards: Iterable[str]) -> None:
+    from taleframe.render import figures  # matplotlib is slow to import
+
+    names = [TOTAL, *rewards, "bleu-4", "likelihood", "tokens"]
+    write_atomically(out / CURVES, figures.curves(read_journal(out / LOG), names))
 
 
 def _blending(storyteller: Storyteller, share: float) -> Callable[[], Mapping[str, torch.Tensor]]:
@@ -69,7 +103,7 @@ def _blending(storyteller: Storyteller, share: float) -> Callable[[], Mapping[st
     return lambda: {name: start[name].lerp(weight, share) for name, weight in storyteller.weights().items()}
 
 
-def _earlier_record(out: Path, record: Mapping[str, Any]) -> dict[str, Any] | None:
+def _earlier_record(out: Path, record: Mapping[str, Any], kind: type[Recipe]) -> dict[str, Any] | None:
     """The record of the run to resume. It refuses, before any slow work, to overwrite another."""
     if not (out / RECORD).exists():
         if taken := [name for name in (CONFIG, WEIGHTS, CHECKPOINT, LOG) if (out / name).exists()]:
@@ -82,11 +116,14 @@ def _earlier_record(out: Path, record: Mapping[str, Any]) -> dict[str, Any] | No
         raise TaleframeError(f"{out} is a run of format {earlier.get('format_version')}. Upgrade Taleframe.")
     if not any((out / name).exists() for name in (CHECKPOINT, WEIGHTS)):
         return None  # it stopped before it had anything to lose
-    before, now = (flat(each["recipe"] | {"precision": each["precision"]}) for each in (earlier, record))
+    # Read again, so that a setting which is newer than the run has its default.
+    began = kind.parse(earlier["recipe"], str(out / RECORD)).model_dump(mode="json")
+    before = flat(began | {"precision": earlier["precision"]})
+    now = flat(record["recipe"] | {"precision": record["precision"]})
     moved = (start := now["train.start_from"]) and start != before["train.start_from"]
     if moved and ModelFolder.find(start).fingerprint() == earlier.get("start"):
         before["train.start_from"] = start
-    if changes := [f"{key} was {value!r}" for key, value in before.items() if now.get(key) != value]:
+    if changes := [f"{k} was {before.get(k, 0)!r}" for k in before | now if now.get(k) != before.get(k)]:
         raise TaleframeError(
             f"{out} holds a run with other settings: {a_few(changes)}. "
             "Repeat them to resume, or choose another --out."
@@ -113,5 +150,6 @@ def _start_from(folder: ModelFolder, kind: str, storyteller: Storyteller) -> str
             f"A {kind} model cannot start from a {folder.kind} one. Change train.start_from."
         )
     storyteller.require_compatible(folder.config)
+    storyteller.inherit(folder.config)
     storyteller.adopt(folder.weights())
     return folder.fingerprint()

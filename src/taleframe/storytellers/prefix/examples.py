@@ -1,27 +1,22 @@
 """Training examples. Each is one passage of a story, or one caption, with those before it as context."""
 
 import random
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
-from taleframe.story import Story
+from taleframe.story import Story, has_captions, scored_passages
 from taleframe.storytellers.base import Brief, Example, View
 from taleframe.storytellers.prefix.context import album_text
-from taleframe.storytellers.style import merit, titles
+from taleframe.storytellers.style import titles
 from taleframe.storytellers.style.offensive import is_offensive
-from taleframe.storytellers.views import has_captions
-from taleframe.text import reading_form, scoring_form
+from taleframe.storytellers.style.selection import BARE_PLACEHOLDER, by_merit
+from taleframe.text import reading_form
 from taleframe.topics.phrase import topic_of
 from taleframe.topics.words import stems
 
-VOICE = "we"  # of a model for readers. It has no prompt to choose one, and would drift between several.
-
 Seen = Sequence[tuple[Story, tuple[View, ...]]]
-_PLACEHOLDER = re.compile(r"\[\w+\]")
-_BARE_PLACEHOLDER = re.compile(r"\b(location|organization)\b")
 
 
 def of_stories(seen: Seen) -> list[Example]:
@@ -49,13 +44,15 @@ def titled(stories: Sequence[Story], share: float, capitalise: Callable[[str], s
     """This share of the untitled stories takes its topic as a title, in one of the forms that people type."""
     mentions: dict[str, Counter[str]] = {}
     for story in stories if share else ():
-        mentions.setdefault(story.album_id or story.id, Counter()).update(stems(" ".join(_plain(story))))
+        mentions.setdefault(story.album_id or story.id, Counter()).update(
+            stems(" ".join(scored_passages(story)))
+        )
 
     def with_title(story: Story) -> Story:
         chance = random.Random(f"{story.id} title")
         if story.title or chance.random() >= share:
             return story
-        text = [_BARE_PLACEHOLDER.sub(",", passage) for passage in _plain(story)]
+        text = [BARE_PLACEHOLDER.sub(",", passage) for passage in scored_passages(story)]
         topic = story.topic or topic_of(text, mentions[story.album_id or story.id])
         return replace(story, title=capitalise(reading_form(titles.title_for(text[0], topic, "", chance))))
 
@@ -70,24 +67,14 @@ def for_readers(seen: Seen, capitalise: Callable[[str], str]) -> Seen:
             return story
         return replace(story, sentences=tuple(capitalise(reading_form(text)) for text in story.anonymised))
 
-    return [(tidy(story), views) for story, views in seen if not is_offensive(_plain(story))]
+    return [(tidy(story), views) for story, views in seen if not is_offensive(scored_passages(story))]
 
 
 def best_told(seen: Seen, most: int, *, placeholders: bool) -> list[Example]:
     """The `most` passages of highest merit, or with 0 all of them."""
-    texts = [_plain(story) for story, _ in seen]
-    frequency = Counter(word for text in texts for passage in text for word in passage.split())
-    rated = []
-    for (story, views), text in zip(seen, texts, strict=True):
-        for at, example in enumerate(_one_by_one(story, views, story.sentences)):
-            if placeholders or not (
-                _PLACEHOLDER.search(text[at]) or (story.anonymised and _BARE_PLACEHOLDER.search(text[at]))
-            ):
-                shown = scoring_form(" ".join(story.captions[at])) if story.captions else ""
-                rated.append(
-                    (merit.of_passage(text[at], shown, VOICE, frequency, at == len(text) - 1), example)
-                )
-    return [example for _, example in sorted(rated, key=lambda pair: -pair[0])[: most or None]]
+    examples = [list(_one_by_one(story, views, story.sentences)) for story, views in seen]
+    ranked = by_merit([story for story, _ in seen], placeholders=placeholders)
+    return [examples[number][at] for number, at in ranked[: most or None]]
 
 
 def _one_by_one(story: Story, views: tuple[View, ...], passages: tuple[str, ...]) -> Iterator[Example]:
@@ -98,10 +85,6 @@ def _one_by_one(story: Story, views: tuple[View, ...], passages: tuple[str, ...]
 @cache
 def _all_but(place: int, length: int) -> frozenset[int]:
     return frozenset(range(length)) - {place}
-
-
-def _plain(story: Story) -> Sequence[str]:
-    return story.anonymised or [scoring_form(passage) for passage in story.sentences]
 
 
 @cache

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from taleframe.errors import TaleframeError
-from taleframe.files import digest
 from taleframe.progress import log
 from taleframe.story import Story
 from taleframe.storytellers.base import Epoch, Look, Loss, Plan, Stage
 from taleframe.storytellers.prefix import examples
 from taleframe.storytellers.prefix.curriculum import CAPTIONS, CONTRAST, STORIES, next_stage, reachable
 from taleframe.storytellers.prefix.settings import DataSettings
+from taleframe.storytellers.style.selection import drawn
 
 
 def corpora(
@@ -25,8 +25,7 @@ def corpora(
     """All the stories' examples, and all the captions'."""
 
     def made(stories: Sequence[Story], most: int, passages: int) -> tuple[Stage, Stage]:
-        drawn = sorted(stories, key=lambda story: digest(story.id))[: most or None]
-        seen: examples.Seen = look(examples.titled(drawn, settings.title_share, capitalise))
+        seen: examples.Seen = look(examples.titled(drawn(stories, most), settings.title_share, capitalise))
         if for_readers:
             seen = examples.for_readers(seen, capitalise)
         if for_readers or passages:
@@ -73,7 +72,7 @@ def course(stories: Stage, captions: Stage, contrast: Loss, settings: DataSettin
         rivals = [stage] if reached == {CAPTIONS} else [stage, _part(stories, settings.epoch_examples, 0)]
         planned.append(max(rivals, key=lambda each: len(each.examples)))
         done.append(Epoch(stage.name, None))
-    return Plan(next_epoch, used, planned)
+    return Plan(next_epoch, used, planned, stories)
 
 
 def _part(stage: Stage, size: int, number: int) -> Stage:

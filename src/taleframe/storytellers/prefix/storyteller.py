@@ -1,6 +1,5 @@
 """The `prefix` storyteller: a mapping network turns a photo and its context into a prefix for GPT-2."""
 
-import random
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,27 +10,26 @@ import torch
 from torch import Tensor
 
 from taleframe.decoding.causal import CausalStepper, Piece
-from taleframe.decoding.filters import Banned, Filter
+from taleframe.decoding.filters import Filter
 from taleframe.decoding.stepping import Row, Stepper, Tokens
-from taleframe.encoders.joint import load_joint
+from taleframe.encoders.choice import load_joint
 from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import JointEncoder
 from taleframe.errors import TaleframeError
 from taleframe.story import Story
-from taleframe.storytellers.base import Brief, Example, Look, Plan, Storyteller, View, likelihood
-from taleframe.storytellers.folder import require_shapes
+from taleframe.storytellers.base import Brief, Example, Look, Plan, Storyteller, likelihood
+from taleframe.storytellers.bridge import FITTING_SAMPLE
 from taleframe.storytellers.frozen import Identity, absolute
 from taleframe.storytellers.prefix import plan, settings
 from taleframe.storytellers.prefix.context import album_text, context_of
 from taleframe.storytellers.prefix.contrast import info_nce
-from taleframe.storytellers.prefix.examples import VOICE, place_of
+from taleframe.storytellers.prefix.examples import place_of
 from taleframe.storytellers.prefix.language import Language
 from taleframe.storytellers.prefix.network import PASSAGE_TOKENS, Cue, Network
 from taleframe.storytellers.prefix.warm_start import warm_start
 from taleframe.storytellers.style.bans import Bans
 from taleframe.storytellers.style.capitals import capitalise
 
-_FITTING_SAMPLE = 20_000  # vectors, for means, clusters and least squares
 _STATES_SAMPLE = 128
 
 
@@ -97,8 +95,7 @@ class Prefix(Storyteller):
         )
         prefix = cls(stored.model.model_copy(update=names), encoder, language)
         prefix.require_compatible(config)
-        require_shapes(weights, {name: tuple(weight.shape) for name, weight in prefix.weights().items()})
-        prefix.network.load_state_dict(weights)
+        Storyteller.adopt(prefix, weights)  # strictly: its own would let a context's weights be absent
         return prefix
 
     def require_compatible(self, config: dict[str, Any]) -> None:
@@ -150,18 +147,14 @@ class Prefix(Storyteller):
         network, warm = self.network, settings.warm_start and not adopted
         cues = [cue for stage in plan.stages for cue in self._cues(stage.examples)]
 
-        def sample(items: Sequence[View]) -> Tensor:
-            some = random.Random(0).sample(items, min(len(items), _FITTING_SAMPLE))
-            return network.vectors(some, self.store) if some else torch.zeros(0)
-
-        views = list(dict.fromkeys(cue.view for cue in cues))
-        captions = [view for view in views if isinstance(view, str)]
-        if captions or warm or network.bridge.fitted:  # the paper, with photos alone, centres nothing
-            network.bridge.fit(sample(captions), sample([v for v in views if not isinstance(v, str)]))
+        views, bridge = [cue.view for cue in cues], network.bridge
+        # The paper, with photos alone, centres nothing.
+        if warm or bridge.fitted or any(isinstance(view, str) for view in views):
+            bridge.fit_to(views, self.store)
             if self._settings.context == "before" and not network.context_mean.any():
-                network.context_mean.copy_(sample([cue.context for cue in cues]).mean(0))
+                network.context_mean.copy_(bridge.sample([cue.context for cue in cues], self.store).mean(0))
         if warm:
-            first = plan.stages[0].examples[:_FITTING_SAMPLE]
+            first = plan.stages[0].examples[:FITTING_SAMPLE]
             passages = [each.passages[place_of(each)] for each in first]
             warm_start(
                 network.mapping, self._language, network.inputs(self._cues(first), self.store), passages
@@ -183,7 +176,9 @@ class Prefix(Storyteller):
         cues = [self._cue(each.brief, each.passages[:at]) for each, at in places]
         prompts, photos = self.network(cues, self.store, self._language)
         targets = [
-            (*self._language.encode(each.passages[at]), self.vocabulary.end)[:PASSAGE_TOKENS]
+            each.drawn[at]
+            if each.drawn
+            else (*self._language.encode(each.passages[at]), self.vocabulary.end)[:PASSAGE_TOKENS]
             for each, at in places
         ]
         sequences = [[*prompt, *target] for prompt, target in zip(prompts, targets, strict=True)]
@@ -211,13 +206,7 @@ class Prefix(Storyteller):
         return CausalStepper(self._language.model, prompts)
 
     def filters(self, briefs: Sequence[Brief]) -> list[Filter]:
-        if not self._bans:
-            return []
-        banned = [
-            self._bans.tokens(replace(brief, voice=VOICE)) + self._bans.invented_names(brief)
-            for brief in briefs
-        ]
-        return [Banned(banned), self._bans.early_endings(briefs), self._bans.echoes]
+        return self._bans.for_small_model(briefs) if self._bans else []
 
     def text(self, passage: Tokens) -> str:
         text = self._language.decode(passage)

@@ -4,14 +4,16 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from torch import Tensor
 
-from taleframe.decoding.filters import Filter
+from taleframe.decoding.filters import Banned, Filter
 from taleframe.decoding.stepping import Draft, Vocabulary
 from taleframe.storytellers.base import Brief
-from taleframe.storytellers.style.voice import foreign_to
+from taleframe.storytellers.style.capitals import FEASTS
+from taleframe.storytellers.style.voice import ONLY_VOICE, foreign_to
 from taleframe.topics.words import VAGUE, is_content, stem
 
 # Markup, placeholders' brackets, line breaks, and marks that come in pairs and might be left open.
@@ -19,7 +21,6 @@ _MARKS = re.compile(r"""[][<>{}()*#_`|\\~^=@"“”\x00-\x1f]|  |^ $""")
 # Talk about the pictures instead of the day, and VIST's unbracketed placeholders.
 _WORDS = frozenset("image images photo photos picture pictures location organization".split())
 _ENDINGS = ("ended", "finally", "lastly")
-_FEASTS = frozenset("Christmas Easter Halloween Thanksgiving Santa July".split())  # a photo can show these
 
 
 class Bans:
@@ -35,6 +36,11 @@ class Bans:
             elif bare_openings and piece.istitle():
                 self._tokens_of[piece.lower()].append(token)
 
+    def for_small_model(self, briefs: Sequence[Brief]) -> list[Filter]:
+        """All the bans, for a model with one voice that would also invent names and echo itself."""
+        banned = [self.tokens(replace(b, voice=ONLY_VOICE)) + self.invented_names(b) for b in briefs]
+        return [Banned(banned), self.early_endings(briefs), self.echoes]
+
     def tokens(self, brief: Brief) -> list[int]:
         words = _WORDS - set(re.findall(r"\w+", brief.title.lower())) | foreign_to(brief.voice)
         return self._always + self._spelling(words)
@@ -43,7 +49,7 @@ class Bans:
         """The capitalised words inside a sentence, but for the title's."""
         given = [word[0].upper() + word[1:] for word in re.findall(r"\w+", brief.title)]
         # A rare name is spelt in pieces. A shorter beginning would let in any other name.
-        allowed = _FEASTS | {word[:end] for word in given for end in range(min(3, len(word)), len(word) + 1)}
+        allowed = FEASTS | {word[:end] for word in given for end in range(min(3, len(word)), len(word) + 1)}
         return [token for token, name in self._names.items() if name not in allowed]
 
     def early_endings(self, briefs: Sequence[Brief]) -> Filter:

@@ -4,6 +4,13 @@ import re
 
 from tokenizers import Tokenizer
 
+FEASTS = frozenset("Christmas Easter Halloween Thanksgiving Santa July".split())  # a photo can show these
+# Without March and May, which are also other words.
+CALENDAR = frozenset(
+    """Monday Tuesday Wednesday Thursday Friday Saturday Sunday January February April June August September
+    October November December""".split()
+)
+
 
 def capitalise(tokenizer: Tokenizer, text: str) -> str:
     """Restore Christmas and July.

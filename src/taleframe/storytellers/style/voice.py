@@ -8,6 +8,7 @@ PRONOUNS = {
     "i": frozenset("i me my mine myself".split()),
     "they": frozenset("they them their theirs themselves".split()),
 }
+ONLY_VOICE = "we"  # of a model for readers that has no prompt to choose one, and would drift between several
 
 
 def foreign_to(voice: str) -> frozenset[str]:

@@ -7,11 +7,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from taleframe.progress import log
-from taleframe.story import Story
+from taleframe.story import Story, has_photos
 from taleframe.storytellers.style import merit, titles
 from taleframe.storytellers.style.offensive import is_offensive
 from taleframe.storytellers.style.voice import voice_of
-from taleframe.storytellers.views import has_photos
 from taleframe.text import reading_form, scoring_form
 from taleframe.topics.phrase import topic_of
 from taleframe.topics.words import stems

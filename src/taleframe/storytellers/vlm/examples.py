@@ -53,7 +53,8 @@ def plan(
         for example in _in_turns(Example(Brief(views, story.title, story.voice), story.sentences))
     ]
     stage = Stage("stories", examples, held_out)
-    return Plan(lambda done: stage if len(done) < epochs else None, [stage] * epochs)
+    told = replace(stage, examples=[each for each in examples if not isinstance(each, TopicExample)])
+    return Plan(lambda done: stage if len(done) < epochs else None, [stage] * epochs, stories=told)
 
 
 def _examples(

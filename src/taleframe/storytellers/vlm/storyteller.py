@@ -144,10 +144,12 @@ class Vlm(Storyteller):
 
     def _conversation(self, example: Example) -> tuple[list[Piece], list[range]]:
         """The example's pieces, and where each passage lies in them with its end token."""
-        passages = [self._prompter.passage(text) for text in example.passages]
+        end = self.vocabulary.end
+        whole = example.drawn or [(*self._prompter.passage(text), end) for text in example.passages]
+        passages = [tokens[:-1] if tokens[-1] == end else tokens for tokens in whole]
         if isinstance(example, examples.TopicExample):
             pieces, starts = self._prompter.topic(example.brief.views), list[int]()
         else:
             pieces, starts = self._prompter.story(example.brief, passages[:-1])
-        spans = [range(at, at + len(p) + 1) for at, p in zip([*starts, len(pieces)], passages, strict=True)]
-        return [*pieces, *passages[-1], self.vocabulary.end], spans
+        spans = [range(at, at + len(p)) for at, p in zip([*starts, len(pieces)], whole, strict=True)]
+        return [*pieces, *whole[-1]], spans

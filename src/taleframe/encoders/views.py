@@ -1,20 +1,11 @@
-"""What a storyteller sees of a data set's stories: their photos, or captions in their place."""
+"""What a model sees of a data set's stories: their photos, or captions in their place."""
 
 from collections.abc import Sequence
 
-from taleframe.encoders.store import FeatureStore
+from taleframe.encoders.store import FeatureStore, View
 from taleframe.errors import a_few
 from taleframe.progress import log
-from taleframe.story import Story
-from taleframe.storytellers.base import View
-
-
-def has_photos(story: Story) -> bool:
-    return all(photo.is_file() for photo in story.photos)
-
-
-def has_captions(story: Story) -> bool:
-    return bool(story.captions) and all(story.captions)
+from taleframe.story import Story, has_captions
 
 
 def from_photos(stories: Sequence[Story], store: FeatureStore) -> list[tuple[Story, tuple[View, ...]]]:

@@ -1,0 +1,37 @@
+"""An ImageNet ResNet: its last block averaged over space, and not rescaled."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+from torch import Tensor
+from transformers import ResNetModel
+
+from taleframe.encoders.hub import fingerprint, megabytes_of
+from taleframe.encoders.pretrained import load_frozen
+from taleframe.encoders.processor import load_processor
+from taleframe.encoders.runtime import Runtime
+from taleframe.files import digest
+
+
+class ResNet:
+    batch_size = 16
+
+    def __init__(
+        self, name: str, folder: Path, runtime: Runtime, preprocessing: Mapping[str, Any] | None
+    ) -> None:
+        self._model, self._runtime = load_frozen(ResNetModel, name, folder, runtime), runtime
+        self._processor, self.preprocessing, given = load_processor(name, folder, preprocessing)
+        self.name = f"{name} in {runtime.precision}"
+        self.side = 2 * max(filter(None, dict(self._processor.size).values()))  # it does the last halving
+        self.fingerprint, self.megabytes = fingerprint(self._model), megabytes_of(folder)
+        self.identity = digest([self.fingerprint, given, runtime.precision])
+        self.width = int(self._model.config.hidden_sizes[-1])
+
+    @torch.inference_mode()
+    def encode(self, pictures: Sequence[Image.Image]) -> Tensor:
+        pixels = self._processor(images=list(pictures), return_tensors="pt")["pixel_values"]
+        pooled: Tensor = self._model(pixels.to(self._runtime.device, self._runtime.dtype)).pooler_output
+        return pooled.flatten(1).float()

@@ -1,0 +1,33 @@
+"""A text encoder such as all-MiniLM: the mean of its final states, at unit length."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+from transformers import AutoModel
+
+from taleframe.encoders.hub import fingerprint
+from taleframe.encoders.pretrained import TextModel, batches, padded
+from taleframe.encoders.runtime import Runtime
+from taleframe.files import digest
+from taleframe.text import one_line
+
+
+class SentenceEncoder:
+    def __init__(self, name: str, runtime: Runtime, remedy: str) -> None:
+        self._loaded, self._device = TextModel.load(AutoModel, name, runtime, remedy), runtime.device
+        self.name = f"{name} in {runtime.precision}"
+        self.identity = digest([fingerprint(self._loaded.model), "mean", runtime.precision])
+
+    def tokenise(self, texts: Sequence[str]) -> list[list[int]]:
+        return list(self._loaded.tokenise([one_line(text) for text in texts])[0])
+
+    @torch.inference_mode()
+    def encode_texts(self, texts: Sequence[str]) -> Tensor:
+        ids, vectors = self.tokenise(texts), dict[int, Tensor]()
+        for batch in batches([len(row) for row in ids]):
+            tokens, mask = padded([ids[at] for at in batch], 0, self._device)
+            states = self._loaded.model(input_ids=tokens, attention_mask=mask).last_hidden_state.float()
+            vectors |= zip(batch, normalize((states * mask[..., None]).sum(1), dim=-1).cpu(), strict=True)
+        return torch.stack([vectors[at] for at in range(len(ids))])

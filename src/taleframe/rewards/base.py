@@ -1,0 +1,47 @@
+"""What a reward is given, and what it gives back."""
+
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+
+from taleframe.encoders.choice import load_text
+from taleframe.encoders.runtime import Runtime
+from taleframe.encoders.store import FeatureStore
+from taleframe.rewards.settings import RewardSettings
+from taleframe.story import Story
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A story that the model told, beside a person's. Both are in the scoring form."""
+
+    album: Story  # with its photos, or with the captions that stood in for them
+    passages: tuple[str, ...]
+    human: tuple[str, ...]
+
+
+# For each attempt, a value for each passage. It depends on no other attempt.
+Reward = Callable[[Sequence[Attempt]], list[list[float]]]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What a reward's `prepare` may draw on."""
+
+    settings: RewardSettings
+    train: Sequence[Story]
+    validation: Sequence[Story]
+    albums: Sequence[Story]  # all that attempts will be about
+    runtime: Runtime
+    open: ExitStack  # closed when the rewards are no longer needed
+
+    @staticmethod
+    def remedy(setting: str) -> str:
+        return f"Connect once, or name a local copy or another model with --set reinforce.{setting}=NAME."
+
+    @cached_property
+    def phrases(self) -> FeatureStore:
+        """The vectors of topics. They are cached on disk, so a phrase is encoded once for all runs."""
+        encoder = load_text(self.settings.phrase_encoder, self.runtime, self.remedy("phrase_encoder"))
+        return self.open.enter_context(FeatureStore.on_disk(encoder))

@@ -1,0 +1,36 @@
+"""ReCo-RL's coherence: how likely BERT finds it that a passage follows the one before."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from transformers import AutoModelForNextSentencePrediction
+
+from taleframe.encoders.pretrained import TextModel, batches, padded
+from taleframe.rewards.base import Attempt, Reward, Setup
+
+
+def prepare(setup: Setup) -> Reward:
+    name, device = setup.settings.coherence_model, setup.runtime.device
+    bert = TextModel.load(
+        AutoModelForNextSentencePrediction, name, setup.runtime, setup.remedy("coherence_model")
+    )
+
+    @torch.inference_mode()
+    def rate(attempts: Sequence[Attempt]) -> list[list[float]]:
+        pairs = [list(pairwise(("", *attempt.passages))) for attempt in attempts]
+        distinct = list(dict.fromkeys(pair for own in pairs for pair in own))
+        before, after = map(list, zip(*distinct, strict=True))
+        encoded = bert.tokenizer(
+            before, after, truncation=True, max_length=bert.limit, return_token_type_ids=True
+        )
+        chances: dict[tuple[str, str], float] = {}
+        for batch in batches([len(row) for row in encoded["input_ids"]]):
+            tokens, mask = padded([encoded["input_ids"][at] for at in batch], 0, device)
+            sides, _ = padded([encoded["token_type_ids"][at] for at in batch], 0, device)
+            logits = bert.model(input_ids=tokens, attention_mask=mask, token_type_ids=sides).logits
+            is_next = logits.float().softmax(-1)[:, 0].tolist()
+            chances |= {distinct[at]: chance for at, chance in zip(batch, is_next, strict=True)}
+        return [[chances[pair] for pair in own] for own in pairs]
+
+    return rate

@@ -1,0 +1,37 @@
+"""The weighted sum of a recipe's rewards."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from importlib import import_module
+
+import numpy as np
+
+from taleframe.encoders.runtime import Runtime
+from taleframe.metrics.base import Array
+from taleframe.rewards.base import Attempt, Reward, Setup
+from taleframe.rewards.settings import RewardSettings
+from taleframe.story import Story
+
+TOTAL = "reward"
+
+
+def check_rewards(settings: RewardSettings, train: Sequence[Story], runtime: Runtime) -> None:
+    """Find a missing model or file now, and not after hours of the first stage."""
+    with ExitStack() as opened:
+        Mixture(Setup(settings, train, [], train[:1], runtime, opened))
+
+
+class Mixture:
+    def __init__(self, setup: Setup) -> None:
+        self._weights = setup.settings.rewards
+        self._rewards: dict[str, Reward] = {
+            name: import_module(f"taleframe.rewards.{name}").prepare(setup) for name in self._weights
+        }
+
+    def __call__(self, attempts: Sequence[Attempt]) -> dict[str, list[Array]]:
+        """The sum as `TOTAL`, then each reward unweighted: for each attempt, a value for each passage."""
+        found = {
+            name: [np.array(own, float) for own in rate(attempts)] for name, rate in self._rewards.items()
+        }
+        weights = np.array(list(self._weights.values()))
+        return {TOTAL: [weights @ np.array(own) for own in zip(*found.values(), strict=True)], **found}

@@ -1,0 +1,26 @@
+"""The policy gradient, with the mean of an example's samples as its baseline."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from taleframe.metrics.base import Array
+
+
+def advantages(rewards: Sequence[Array]) -> Array:
+    """(samples, passages): each reward less the mean of that passage over one example's samples."""
+    gains: Array = np.array(rewards) - rewards[0]  # so that equal rewards give exactly 0, with no rounding
+    gains -= gains.mean(0)
+    return gains
+
+
+def policy_loss(
+    log_probs: Sequence[Sequence[Tensor]], gains: Sequence[Sequence[float]]
+) -> tuple[Tensor, int]:
+    """The sum over stories and passages of -advantage x log-probability, and the count of tokens."""
+    tokens = [passage for story in log_probs for passage in story]
+    joined = torch.cat(tokens)
+    spread = np.repeat(np.concatenate(gains), [len(passage) for passage in tokens])
+    return -(joined * joined.new_tensor(spread)).sum(), len(joined)

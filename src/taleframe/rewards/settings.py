@@ -1,0 +1,30 @@
+"""Which rewards count, how much, and with which models. The defaults are TARN-VIST's."""
+
+from pydantic import Field, field_validator
+
+from taleframe.errors import one_of
+from taleframe.rewards import REWARDS
+from taleframe.settings import Settings
+from taleframe.topics.candidates import FREQUENT
+
+_CLIP = "openai/clip-vit-base-patch32"
+
+
+class RewardSettings(Settings):
+    rewards: dict[str, float] = Field(
+        default_factory=lambda: {"bleu": 0.5, "visual_topic": 0.5, "language_topic": 0.5}
+    )
+    bleu_by_passage: bool = False  # else every passage gets its story's
+    topic_encoder: str = _CLIP  # finds an album's visual topic
+    phrase_encoder: str = _CLIP  # says how alike two topics are
+    candidates: str = FREQUENT
+    coherence_model: str = "google-bert/bert-base-uncased"
+
+    @field_validator("rewards")
+    @classmethod
+    def _known(cls, weights: dict[str, float]) -> dict[str, float]:
+        """A weight of 0 is as if the reward were not listed."""
+        named = {one_of("reward", name.replace("-", "_"), REWARDS): own for name, own in weights.items()}
+        if not any(named.values()):
+            raise ValueError("give one reward a weight")
+        return {name: named[name] for name in REWARDS if named.get(name)}

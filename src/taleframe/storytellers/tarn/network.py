@@ -1,0 +1,125 @@
+"""The manager and the worker."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+from taleframe.decoding.stepping import Tokens
+from taleframe.storytellers.tarn.lexicon import END
+from taleframe.storytellers.tarn.settings import ModelSettings
+
+State = tuple[Tensor, Tensor]  # an LSTM's hidden state and cell, each (rows, width)
+
+
+@dataclass(frozen=True)
+class Worker:
+    """The worker in the midst of one passage for each row."""
+
+    task: Tensor  # (rows, 4 x width): what the photo and the goal add to the gates, the same at every word
+    hidden: Tensor
+    cell: Tensor
+
+    def select(self, rows: Tensor | list[int] | slice) -> "Worker":
+        return Worker(self.task[rows], self.hidden[rows], self.cell[rows])
+
+
+class Network(nn.Module):
+    def __init__(self, settings: ModelSettings, photo_width: int, tokens: int) -> None:
+        super().__init__()
+        width, self.start = settings.width, tokens  # the start token is read, and never written
+        self.manager_start = nn.Linear(photo_width, width)
+        self.manager = nn.LSTMCell(2 * photo_width + width, width)
+        self.worker_start = nn.Linear(photo_width + width, width)
+        # The worker is an LSTM cell on [photo; goal; word]. Its input matrix is in two parts, so that the
+        # photo's and the goal's, nine tenths of it, is applied once for a passage and not at every word.
+        self.worker_task = nn.Linear(photo_width + width, 4 * width)
+        self.worker_word = nn.Linear(settings.word_width, 4 * width)
+        self.worker_state = nn.Linear(width, 4 * width, bias=False)
+        self.embedding = nn.Embedding(tokens + 1, settings.word_width)
+        self.output = nn.Linear(width, tokens, bias=False)
+        self.dropout = nn.Dropout(settings.dropout)
+        for weight in self.parameters():
+            nn.init.uniform_(weight, -0.1, 0.1)
+
+    def forward(self, albums: Sequence[Tensor], stories: Sequence[Sequence[Tokens]]) -> list[list[Tensor]]:
+        """The log-probability of each token. An album is (photos, photo width)."""
+        order = sorted(range(len(albums)), key=lambda at: -len(stories[at]))  # those still going come first
+        means = torch.stack([albums[at].mean(0) for at in order])
+        (manager, summary), places, states = self.begin(means), [], []
+        for place in range(len(stories[order[0]])):
+            going = [at for at in order if place < len(stories[at])]
+            photos, count = torch.stack([albums[at][place] for at in going]), len(going)
+            manager = self.manage(
+                (manager[0][:count], manager[1][:count]), means[:count], photos, summary[:count]
+            )
+            passages = [stories[at][place] for at in going]
+            read, summary = self.read(self.brief(photos, manager), [_words(each) for each in passages])
+            # A passage that the limit cut off has no end token to predict.
+            states += [own[: len(passage)] for own, passage in zip(read, passages, strict=True)]
+            places += [(at, passage) for at, passage in zip(going, passages, strict=True)]
+        targets = torch.tensor([token for _, passage in places for token in passage], device=means.device)
+        log_probs = -nn.functional.cross_entropy(self.logits(torch.cat(states)), targets, reduction="none")
+        found: list[list[Tensor]] = [[] for _ in albums]
+        for (at, _), own in zip(places, log_probs.split([len(p) for _, p in places]), strict=True):
+            found[at].append(own)
+        return found
+
+    def begin(self, means: Tensor) -> tuple[State, Tensor]:
+        """The manager's first state, and the summary of the passage before the first."""
+        hidden = self.manager_start(means).tanh().float()
+        return (hidden, torch.zeros_like(hidden)), torch.zeros_like(hidden)
+
+    def manage(self, state: State, means: Tensor, photos: Tensor, summary: Tensor) -> State:
+        """Its hidden state is the next passage's goal."""
+        hidden, cell = self.manager(torch.cat([means, photos, summary], dim=1), state)
+        return hidden, cell
+
+    def brief(self, photos: Tensor, manager: State) -> Worker:
+        task = torch.cat([photos, self.dropout(manager[0])], dim=1)
+        hidden = self.worker_start(task).tanh().float()
+        return Worker(self.worker_task(task), hidden, torch.zeros_like(hidden))
+
+    def feed(self, worker: Worker, tokens: Sequence[int]) -> Worker:
+        gates = worker.task + self._heard(torch.tensor(tokens, device=worker.task.device))
+        return Worker(worker.task, *self._step(gates, worker.hidden, worker.cell))
+
+    def read(self, worker: Worker, passages: Sequence[Tokens]) -> tuple[Sequence[Tensor], Tensor]:
+        """Each row's states after the start and after each word, and the last of them: its summary.
+
+        No row runs on past its own end, so none depends on the lengths of the others.
+        """
+        device, sizes = worker.task.device, [len(passage) + 1 for passage in passages]
+        tokens = torch.tensor([*chain.from_iterable((self.start, *p) for p in passages)], device=device)
+        lengths = torch.tensor(sizes, device=device)
+        ends, order = lengths.cumsum(0), lengths.argsort(descending=True, stable=True)
+        going = torch.arange(max(sizes), device=device)[:, None] < lengths[order]  # (words, rows)
+        times, ranks = going.nonzero().T
+        rows = order[ranks]
+        places = (ends - lengths)[rows] + times  # in `tokens`, word by word across the rows
+        gates = worker.task.index_select(0, rows) + self._heard(tokens[places])
+        hidden, cell, steps = worker.hidden[order], worker.cell[order], []
+        for now in gates.split(going.sum(1).tolist()):
+            hidden, cell = self._step(now, hidden[: len(now)], cell[: len(now)])
+            steps.append(hidden)
+        states = torch.cat(steps).index_select(0, places.argsort())
+        return states.split(sizes), states[ends - 1]
+
+    def logits(self, states: Tensor) -> Tensor:
+        return linear(self.dropout(states).tanh(), self.output.weight).float()
+
+    def _heard(self, tokens: Tensor) -> Tensor:
+        heard: Tensor = self.worker_word(self.dropout(self.embedding(tokens)))
+        return heard
+
+    def _step(self, gates: Tensor, hidden: Tensor, cell: Tensor) -> State:
+        enter, keep, news, show = (gates + self.worker_state(hidden)).float().chunk(4, dim=1)
+        cell = keep.sigmoid() * cell + enter.sigmoid() * news.tanh()
+        return show.sigmoid() * cell.tanh(), cell
+
+
+def _words(passage: Tokens) -> Tokens:
+    return passage[:-1] if passage[-1] == END else passage

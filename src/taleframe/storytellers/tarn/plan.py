@@ -1,0 +1,84 @@
+"""From a data set to the stages of a run. An example is a whole story."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from taleframe.errors import TaleframeError
+from taleframe.story import Story, has_captions, scored_passages
+from taleframe.storytellers.base import Brief, Example, Look, Plan, Stage, Storyteller, View
+from taleframe.storytellers.style.offensive import is_offensive
+from taleframe.storytellers.style.selection import by_merit, drawn
+from taleframe.storytellers.tarn.settings import DataSettings
+from taleframe.text import as_scored
+
+Seen = Sequence[tuple[Story, tuple[View, ...]]]
+
+
+def by_passage(storyteller: Storyteller, examples: Sequence[Example]) -> tuple[Tensor, int]:
+    """Cross-entropy for each passage, not for each token."""
+    scored = zip(examples, storyteller.log_probs(examples), strict=True)
+    learnt = [own for each, story in scored for at, own in enumerate(story) if at not in each.context_only]
+    return -torch.cat(learnt).sum(), len(learnt)
+
+
+def course(
+    train: Sequence[Story],
+    validation: Sequence[Story],
+    look: Look,
+    settings: DataSettings,
+    epochs: int,
+    for_readers: bool,
+) -> Plan:
+    """Captions, then stories, then their best told passages. The paper has only the second."""
+    if epochs and settings.caption_epochs + settings.polish_epochs >= epochs:
+        raise TaleframeError(
+            "No epoch is left for the stories. Raise train.epochs, or lower data.caption_epochs and "
+            "data.polish_epochs."
+        )
+    seen, held = (
+        look([s for s in drawn(stories, most) if not (for_readers and is_offensive(scored_passages(s)))])
+        for stories, most in ((train, settings.stories), (validation, settings.validation_stories))
+    )
+    if not seen:
+        raise TaleframeError("No story is left to train on. See the lines above, and `taleframe check`.")
+    stories = last = Stage("stories", _of_stories(seen), _of_stories(held), by_passage)
+    captions = stories
+    if settings.caption_epochs and (described := _of_captions(seen)):
+        captions = Stage("captions", described, _of_captions(held), by_passage)
+    if settings.polish_epochs:
+        # Held-out passages are chosen as strictly, or the loss would rise as the model learns their manner.
+        most_held = settings.passages and max(1, settings.passages * len(held) // len(seen))
+        if best := _best_told(seen, settings.passages, for_readers):
+            last = Stage("polish", best, _best_told(held, most_held, for_readers), by_passage)
+    middle = epochs - settings.caption_epochs - settings.polish_epochs
+    order = [captions] * settings.caption_epochs + [stories] * middle + [last] * settings.polish_epochs
+    used = {stage.name: stage for stage in (captions, stories, last)}
+    return Plan(
+        lambda done: order[len(done)] if len(done) < epochs else None, list(used.values()), order, last
+    )
+
+
+def _of_stories(seen: Seen) -> list[Example]:
+    return [Example(Brief(views), scored_passages(story)) for story, views in seen]
+
+
+def _of_captions(seen: Seen) -> list[Example]:
+    """Each sequence once, with the first caption of each photo."""
+    described = {views: story.captions for story, views in seen if has_captions(story)}
+    return [Example(Brief(views), tuple(as_scored(c[0]) for c in own)) for views, own in described.items()]
+
+
+def _best_told(seen: Seen, most: int, for_readers: bool) -> list[Example]:
+    """The stories that hold one of the `most` best passages. Their others are read but not learnt."""
+    chosen = defaultdict[int, set[int]](set)
+    for number, at in by_merit([story for story, _ in seen], placeholders=not for_readers)[: most or None]:
+        chosen[number].add(at)
+    return [
+        replace(example, context_only=frozenset(range(len(example.passages))) - chosen[number])
+        for number, example in enumerate(_of_stories(seen))
+        if number in chosen
+    ]

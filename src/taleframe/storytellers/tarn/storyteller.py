@@ -1,0 +1,180 @@
+"""The `tarn` storyteller."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from taleframe.decoding.filters import Banned, Filter
+from taleframe.decoding.stepping import Stepper, Tokens
+from taleframe.encoders.choice import load_pooled
+from taleframe.encoders.runtime import Runtime
+from taleframe.encoders.store import JointEncoder, PooledEncoder, View
+from taleframe.errors import TaleframeError
+from taleframe.story import Story
+from taleframe.storytellers.base import Brief, Example, Look, Plan, Storyteller
+from taleframe.storytellers.bridge import Bridge
+from taleframe.storytellers.frozen import Identity, absolute
+from taleframe.storytellers.style.bans import Bans
+from taleframe.storytellers.tarn import plan, settings
+from taleframe.storytellers.tarn.lexicon import UNKNOWN, Lexicon
+from taleframe.storytellers.tarn.network import Network
+from taleframe.storytellers.tarn.stepper import TarnStepper
+from taleframe.topics.candidates import PACKAGED, read_candidates
+from taleframe.topics.visual import candidate_vectors, closeness
+
+_CONFIG = "The model's config.json"
+
+
+class Tarn(Storyteller):
+    """It has no network until it has a vocabulary, from its stories or from another model."""
+
+    ModelSettings = settings.ModelSettings
+    DataSettings = settings.DataSettings
+    shared_with_start = ("encoder", "width", "word_width", "input_scale", "memory", "names_topics")
+
+    encoder: PooledEncoder
+    topic_vectors: Tensor
+
+    def __init__(self, model: settings.ModelSettings, encoder: PooledEncoder, device: torch.device) -> None:
+        super().__init__()
+        self._settings, self.encoder, self._device = model, encoder, device
+        self.reads_captions = isinstance(encoder, JointEncoder)
+        if not self.reads_captions and (model.noise or model.memory or model.names_topics):
+            raise TaleframeError(
+                f"{model.encoder} reads no text. Set model.noise=0, model.memory=0 and "
+                "model.names_topics=false, or name a CLIP or a SigLIP."
+            )
+        self._lexicon, self._topics = Lexicon(()), tuple[str, ...]()
+
+    @classmethod
+    def create(cls, settings: settings.ModelSettings, runtime: Runtime) -> Self:
+        name = absolute(settings.encoder)
+        encoder = load_pooled(
+            name, runtime, "Connect once, or give a local copy with --set model.encoder=FOLDER."
+        )
+        return cls(settings.model_copy(update={"encoder": name}), encoder, runtime.device)
+
+    @classmethod
+    def restore(
+        cls, config: dict[str, Any], weights: dict[str, Tensor], runtime: Runtime, base: Path | None
+    ) -> Self:
+        stored = settings.Config.parse(config, _CONFIG)
+        name = str(base or stored.model.encoder)
+        remedy = f"Connect once, or give a local copy of {stored.model.encoder} with --base FOLDER."
+        encoder = load_pooled(name, runtime, remedy, stored.encoder.megabytes, stored.preprocessing)
+        tarn = cls(stored.model.model_copy(update={"encoder": name}), encoder, runtime.device)
+        tarn.require_compatible(config)
+        tarn.inherit(config)
+        tarn.adopt(weights)
+        return tarn
+
+    def require_compatible(self, config: dict[str, Any]) -> None:
+        stored = settings.Config.parse(config, _CONFIG)
+        if stored.encoder.fingerprint != self.encoder.fingerprint:
+            raise TaleframeError(
+                f"The model was trained on {stored.model.encoder} [{stored.encoder.fingerprint}], but "
+                f"{self._settings.encoder} [{self.encoder.fingerprint}] has other weights. Use the first."
+            )
+
+    def inherit(self, config: dict[str, Any]) -> None:
+        stored = settings.Config.parse(config, _CONFIG)
+        self._build(Lexicon(stored.words), stored.topics)
+
+    def config(self) -> dict[str, Any]:
+        return settings.Config(
+            model=self._settings,
+            encoder=Identity(fingerprint=self.encoder.fingerprint, megabytes=self.encoder.megabytes),
+            preprocessing=self.encoder.preprocessing,
+            topics=self._topics,
+            words=self._lexicon.words,
+        ).model_dump(mode="json")
+
+    def weights(self) -> dict[str, Tensor]:
+        return self.state_dict(keep_vars=True)
+
+    def plan(
+        self,
+        train: Sequence[Story],
+        validation: Sequence[Story],
+        look: Look,
+        settings: Any,
+        epochs: int,
+        seed: int,
+    ) -> Plan:
+        course = plan.course(train, validation, look, settings, epochs, self._settings.for_readers)
+        if not self._lexicon.words:
+            learnt = [each for stage in course.stages if stage.name != "polish" for each in stage.examples]
+            lexicon = Lexicon.learn(
+                (passage for each in learnt for passage in each.passages),
+                (passage for story in train for passage in story.sentences),
+                self._settings.min_count,
+            )
+            self._build(lexicon, read_candidates(PACKAGED).topics if self._settings.names_topics else ())
+        if self.reads_captions:
+            views = _views([each for s in course.stages for each in (*s.examples, *s.validation)])
+            self.store.fill_texts(view for view in views if isinstance(view, str))
+        return course
+
+    @torch.no_grad()
+    def calibrate(self, plan: Plan, settings: Any, *, adopted: bool) -> None:
+        if self.bridge:
+            self.bridge.fit_to(_views([each for stage in plan.stages for each in stage.examples]), self.store)
+        if self._topics and not adopted:
+            self.topic_vectors.copy_(candidate_vectors(self._topics, self.store))
+
+    def log_probs(self, examples: Sequence[Example]) -> list[list[Tensor]]:
+        stories = [each.drawn or list(map(self._lexicon.encode, each.passages)) for each in examples]
+        found: list[list[Tensor]] = self.network(self._albums([each.brief for each in examples]), stories)
+        return found
+
+    def topics(self, briefs: Sequence[Brief]) -> list[str]:
+        if not self._topics:
+            return super().topics(briefs)
+        scores = (closeness(*self._vectors(brief.views), self.topic_vectors) for brief in briefs)
+        return [self._topics[int(own.argmax())].capitalize() for own in scores]
+
+    def stepper(self, briefs: Sequence[Brief]) -> Stepper:
+        return TarnStepper(self.network, self._albums(briefs))
+
+    def filters(self, briefs: Sequence[Brief]) -> list[Filter]:
+        if not self._settings.for_readers:
+            return [Banned([[UNKNOWN]] * len(briefs))]
+        untitled = [Brief(brief.views) for brief in briefs]  # it does not read a title
+        return [Banned([self._lexicon.untidy] * len(briefs)), *self._bans.for_small_model(untitled)]
+
+    def text(self, passage: Tokens) -> str:
+        return self._lexicon.text(passage)
+
+    def _build(self, lexicon: Lexicon, topics: tuple[str, ...]) -> None:
+        model, width = self._settings, self.encoder.width
+        self._lexicon, self._topics, self.vocabulary = lexicon, topics, lexicon.vocabulary
+        self._bans = Bans(self.vocabulary)
+        self.network = Network(model, width, len(self.vocabulary.pieces))
+        bridge = Bridge(width, noise=model.noise, memory=model.memory, memory_share=model.memory_share)
+        self.bridge = bridge if self.reads_captions else None
+        self.register_buffer("topic_vectors", torch.zeros(len(topics), width))
+        self.to(self._device)
+
+    def _vectors(self, views: Sequence[View]) -> tuple[Tensor, Tensor]:
+        """Their vectors, and which of them are captions."""
+        is_caption = torch.tensor([isinstance(view, str) for view in views], device=self._device)
+        return self.store.vectors(views).to(self._device), is_caption
+
+    def _albums(self, briefs: Sequence[Brief]) -> list[Tensor]:
+        """What the network reads of each: (photos, width)."""
+        vectors, is_caption = self._vectors([view for brief in briefs for view in brief.views])
+        if self.bridge:
+            vectors = self.bridge.blur(self.bridge(normalize(vectors, dim=-1), is_caption), is_caption)
+        albums = (vectors * self._settings.input_scale).split([len(brief.views) for brief in briefs])
+        if not self.training:
+            return list(albums)
+        shown = torch.rand(len(albums)) >= self._settings.blind_share
+        return [album * own for album, own in zip(albums, shown.tolist(), strict=True)]
+
+
+def _views(examples: Sequence[Example]) -> list[View]:
+    return [view for each in examples for view in each.brief.views]

@@ -1,0 +1,46 @@
+"""The visual topic of an album: the candidate closest, on average, to its photos."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from taleframe.encoders.store import FeatureStore, View
+from taleframe.story import Story
+from taleframe.topics.candidates import Candidates
+
+DEFAULT_ENCODER = "google/siglip-base-patch16-224"
+
+
+def candidate_vectors(topics: Sequence[str], store: FeatureStore) -> Tensor:
+    return store.vectors([f"a photo of {topic}" for topic in topics])
+
+
+def closeness(views: Tensor, is_caption: Tensor, candidates: Tensor) -> Tensor:
+    """Each candidate's mean cosine to the unit vectors of an album's photos, or of their captions.
+
+    All texts share much of their direction, which would make one vague candidate the closest to every
+    caption. So captions and candidates are compared without the candidates' mean.
+    """
+    centre = candidates.mean(0)
+    as_texts = normalize(views - centre, dim=-1) @ normalize(candidates - centre, dim=-1).T
+    return as_texts.where(is_caption[:, None], views @ candidates.T).mean(0)
+
+
+class VisualTopics:
+    def __init__(self, candidates: Candidates, store: FeatureStore) -> None:
+        """`store` keeps the vectors of texts. The photos' may lie in another."""
+        self._candidates, self._store = candidates, store
+        self._vectors = candidate_vectors(candidates.topics, store)
+        self._places = {topic: at for at, topic in enumerate(candidates.topics)}
+
+    def ranked(self, story: Story, views: Sequence[View], count: int) -> list[str]:
+        """The closest first. With tags, only those of the story's photos compete, and there may be none."""
+        is_caption = torch.tensor([isinstance(view, str) for view in views])
+        scores = closeness(self._store.vectors(views), is_caption, self._vectors)
+        topics: Sequence[str] = self._candidates.topics
+        if self._candidates.tags:
+            topics = list(dict.fromkeys(self._candidates.of(story)))
+            scores = scores[[self._places[topic] for topic in topics]]
+        return [topics[at] for at in scores.topk(min(count, len(topics))).indices.tolist()]

@@ -1,0 +1,146 @@
+"""The reinforcement stage, for any storyteller: it draws stories, and moves towards the better ones."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from taleframe.decoding.filters import Filter
+from taleframe.decoding.loop import decode
+from taleframe.decoding.settings import Decoding
+from taleframe.decoding.stepping import Tokens
+from taleframe.encoders.runtime import Runtime
+from taleframe.encoders.store import View
+from taleframe.errors import TaleframeError
+from taleframe.metrics.base import Array
+from taleframe.metrics.bleu import corpus_bleu
+from taleframe.rewards.base import Attempt
+from taleframe.rewards.mixture import TOTAL, Mixture
+from taleframe.rewards.policy import advantages, policy_loss
+from taleframe.story import Story
+from taleframe.storytellers.base import Brief, Example, Plan, Stage, Storyteller
+from taleframe.text import as_scored
+from taleframe.training.objective import Descend, Figures, Likelihood, cut
+from taleframe.training.recipe import Reinforcement
+
+STAGE = "reinforcement"
+
+Albums = Mapping[tuple[View, ...], Story]
+
+
+@dataclass(frozen=True)
+class Rated(Example):
+    advantages: tuple[float, ...] = ()  # one for each passage
+
+
+def plan_from(plan: Plan, photos: Mapping[View, Path], epochs: int) -> tuple[Plan, Albums]:
+    """The storyteller's stories as one stage, and the album that each sequence of views shows."""
+    stories = plan.stories or plan.stages[-1]
+    # A storyteller may hide a photo from an example, and a reward then has nothing to go by.
+    examples, validation = (
+        [each for each in own if all(view in photos for view in each.brief.views)]
+        for own in (stories.examples, stories.validation)
+    )
+    if not examples:
+        raise TaleframeError("No whole story is left for reinforcement. Train on more stories.")
+    stage = Stage(STAGE, examples, validation, stories.loss)
+    sequences = dict.fromkeys(each.brief.views for each in (*examples, *validation))
+    albums = {
+        views: Story(
+            id=str(number),
+            photos=tuple(photos[view] for view in views),
+            captions=tuple((view,) for view in views if isinstance(view, str)),
+        )
+        for number, views in enumerate(sequences)
+    }
+    return Plan(lambda done: stage if len(done) < epochs else None, [stage], [stage] * epochs), albums
+
+
+class Reinforced:
+    """`weight` x the policy gradient's loss + (1 - `weight`) x the stage's own."""
+
+    def __init__(
+        self,
+        storyteller: Storyteller,
+        settings: Reinforcement,
+        runtime: Runtime,
+        rate: Mixture,
+        albums: Albums,
+    ) -> None:
+        self._storyteller, self._settings, self._rate, self._albums = storyteller, settings, rate, albums
+        self._likelihood = Likelihood(storyteller, runtime, settings.batch_size)
+
+    def learn(self, stage: Stage, batch: Sequence[Example], descend: Descend) -> Figures:
+        weight, samples = self._settings.weight, self._settings.samples
+        figures = {"likelihood": 0.0, "policy": 0.0}
+        if weight < 1:
+            self._storyteller.train()
+            figures["likelihood"] = descend(stage.loss, batch, 1 - weight)
+        if weight > 0:
+            self._storyteller.eval()  # the gradient must be that of the policy which drew the stories
+            human = [example for example in batch for _ in range(samples)]
+            told = self.sample([example.brief for example in human])
+            rewards = self.rate(told, human)
+            groups = (rewards[TOTAL][at : at + samples] for at in range(0, len(told), samples))
+            gains = (tuple(own) for group in groups for own in advantages(group))
+            rated = [replace(story, advantages=own) for story, own in zip(told, gains, strict=True)]
+            figures["policy"] = descend(_policy, rated, weight)
+            figures |= _means(rewards) | {"tokens": float(np.mean([sum(map(len, s.drawn)) for s in told]))}
+        return {"loss": (1 - weight) * figures["likelihood"] + weight * figures["policy"], **figures}
+
+    def validate(self, stage: Stage) -> tuple[float, Figures]:
+        """Each sequence is told once, greedily, so that the choice does not depend on [decoding]."""
+        _, figures = self._likelihood.validate(stage)
+        written = defaultdict[tuple[View, ...], list[Example]](list)
+        for example in stage.validation:
+            written[example.brief.views].append(example)
+        human = [examples[0] for examples in written.values()]
+        told = []
+        for batch in cut(human, self._settings.batch_size * self._settings.samples):
+            briefs = [example.brief for example in batch]
+            told += self._tell(briefs, Decoding(), [0] * len(briefs), self._storyteller.filters(briefs))
+        references = [{" ".join(_scored(example)) for example in own} for own in written.values()]
+        found = _means(self.rate(told, human))
+        found["bleu-4"] = corpus_bleu([" ".join(_scored(story)) for story in told], references)
+        return -found[self._settings.select_by], figures | {f"validation_{k}": v for k, v in found.items()}
+
+    def sample(self, briefs: Sequence[Brief]) -> list[Rated]:
+        """From the whole softmax, with no filter. Torch's own generator gives the seeds."""
+        seeds = torch.randint(2**62, (len(briefs),)).tolist()
+        return self._tell(briefs, Decoding(decoder="nucleus", top_p=1), seeds, [])
+
+    def rate(self, told: Sequence[Example], human: Sequence[Example]) -> dict[str, list[Array]]:
+        pairs = zip(told, human, strict=True)
+        return self._rate([Attempt(self._albums[h.brief.views], _scored(t), _scored(h)) for t, h in pairs])
+
+    def _tell(
+        self, briefs: Sequence[Brief], decoding: Decoding, seeds: Sequence[int], filters: Sequence[Filter]
+    ) -> list[Rated]:
+        model, most = self._storyteller, self._settings.max_tokens
+        decoding = decoding.model_copy(update={"max_tokens": most})
+        lengths = [len(brief.views) for brief in briefs]
+        passages: list[list[Tokens]] = [[] for _ in briefs]
+        for at, tokens in decode(model.stepper(briefs), model.vocabulary, decoding, lengths, seeds, filters):
+            passages[at].append(tokens)
+        end = model.vocabulary.end
+        return [
+            Rated(brief, tuple(map(model.text, own)), drawn=tuple((*tokens, end)[:most] for tokens in own))
+            for brief, own in zip(briefs, passages, strict=True)
+        ]
+
+
+def _policy(storyteller: Storyteller, examples: Sequence[Example]) -> tuple[Tensor, int]:
+    gains = [each.advantages for each in examples if isinstance(each, Rated)]
+    return policy_loss(storyteller.log_probs(examples), gains)
+
+
+def _scored(example: Example) -> tuple[str, ...]:
+    return tuple(map(as_scored, example.passages))
+
+
+def _means(rewards: Mapping[str, Sequence[Array]]) -> Figures:
+    return {name: float(np.mean([story.mean() for story in own])) for name, own in rewards.items()}
