@@ -1,7 +1,8 @@
 """What a grid comes to: the runs to train, and for each row and seed the run and its decoding.
 
 A run's folder is named for what decides its weights. Rows that differ only in decoding so share it, and
-so do grids that share a folder.
+so do grids that share a folder. A likelihood stage is a run of its own, for rows that differ only in
+reinforcement to share.
 """
 
 from collections.abc import Sequence
@@ -23,6 +24,7 @@ from taleframe.training.run import RECORD
 class Run:
     folder: Path
     recipe: Recipe
+    start: "Run | None"  # to be trained first
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,16 @@ class Cell:
     decoding: Decoding
 
 
-def cells_of(grid: Grid, out: Path, inputs: object) -> tuple[Run | None, list[Cell]]:
-    """The shared start, if any run uses it, and the cells. `inputs` is all else that a run depends on."""
+def cells_of(grid: Grid, out: Path, inputs: object) -> list[Cell]:
+    """`inputs` is all that a run depends on besides its recipe and its start."""
 
-    def run(recipe: Recipe, origin: str = "") -> Run:
+    def run(recipe: Recipe, start: Run | None = None) -> Run:
+        if not recipe.reinforce.epochs:
+            recipe = recipe.first_stage()
+        elif recipe.train.epochs:
+            start = run(recipe.first_stage(), start)
+            recipe = recipe.second_stage(start.folder.resolve())
+        origin = start.folder.name if start else ""
         if not origin and recipe.train.start_from:
             origin = ModelFolder.find(recipe.train.start_from).fingerprint()
         # Without defaults, so that a setting which a later release adds renames nothing.
@@ -47,10 +55,10 @@ def cells_of(grid: Grid, out: Path, inputs: object) -> tuple[Run | None, list[Ce
         if (folder / RECORD).exists():  # it can resume only with the default decoding that it began with
             began = read_json(folder / RECORD)["recipe"]["decoding"]
             recipe = recipe.model_copy(update={"decoding": Decoding.parse(began, str(folder / RECORD))})
-        return Run(folder, recipe)
+        return Run(folder, recipe, start)
 
     start = run(read_recipe(grid.file.start, {})) if grid.file.start else None
-    cells, started = [], False
+    cells = []
     for row in grid.rows:
         changes = dict(row.changes)
         if not isinstance(may_start := changes.pop(START, True), bool):
@@ -59,18 +67,13 @@ def cells_of(grid: Grid, out: Path, inputs: object) -> tuple[Run | None, list[Ce
             )
         decoding = read_recipe(grid.file.recipe, changes).decoding
         training = {key: value for key, value in changes.items() if not key.startswith("decoding.")}
-        origin = ""
-        if start and may_start:
-            _require_fit(start.recipe, read_recipe(grid.file.recipe, training))
-            training["train.start_from"], origin, started = (
-                str(start.folder.resolve()),
-                start.folder.name,
-                True,
-            )
+        if origin := start if may_start else None:
+            _require_fit(origin.recipe, read_recipe(grid.file.recipe, training))
+            training["train.start_from"] = str(origin.folder.resolve())
         for seed in grid.file.seeds:
             recipe = read_recipe(grid.file.recipe, training | {"train.seed": seed})
             cells.append(Cell(row, seed, run(recipe, origin), decoding))
-    return start if started else None, cells
+    return cells
 
 
 def _require_fit(start: Recipe, recipe: Recipe) -> None:

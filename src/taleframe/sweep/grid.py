@@ -20,7 +20,7 @@ PACKAGED = Path(__file__).parent / "grids"
 MAX_CELLS = 2000  # the largest packaged grid has 32 for each seed
 START = "start"  # among a run's settings, `start = false` keeps it from the shared start
 
-_TABLES = ("model", "data", "train", "decoding")
+_TABLES = ("model", "data", "train", "reinforce", "decoding")
 
 Changes = dict[str, Any]  # by keys such as "model.context"
 

@@ -56,28 +56,34 @@ class Sweep:
         self._require_own_folder()
         train, self._validation = train_and_validation(data)
         inputs = [fingerprint(train), fingerprint(self._validation), runtime.precision]
-        self._start, self._cells = cells_of(grid, out, inputs)
+        self._cells = cells_of(grid, out, inputs)
+        self._starts = {start.folder: start for cell in self._cells for start in _starts(cell.run)}
         self._runs: dict[Path, list[Cell]] = {}
         for cell in self._cells:
             self._runs.setdefault(cell.run.folder, []).append(cell)
 
     def listing(self) -> str:
         """Each run, how far it has come, and the rows that it serves."""
-        lines = [f"{self._start.folder}  {_state(self._start)}  the shared start"] if self._start else []
+        lines = [
+            f"{folder}  {_state(start)}  a shared start"
+            for folder, start in self._starts.items()
+            if folder not in self._runs
+        ]
         for folder, cells in self._runs.items():
             lines.append(f"{folder}  {_state(cells[0].run)}  {self._describe(cells)}")
             lines += [f"    {cell.row.name}" for cell in cells if len(cells) > 1]
-        runs, told = len(self._runs) + bool(self._start), len(self._cells) * len(self._trials)
+        runs, told = len(self._runs | self._starts), len(self._cells) * len(self._trials)
         sets = " and ".join(f"{len(t.stories):,} {t.split} sequences from {t.name}" for t, _ in self._trials)
         return "\n".join([*lines, f"Runs: {runs}. Stories files: {told}, on {sets}.", ""])
 
     def carry_out(self, batch_size: int) -> str:
         """Returns the report. Several commands can share a folder, and each takes the runs that are free."""
         write_atomically(self._out / RECORD, json.dumps({"format_version": FORMAT_VERSION}) + "\n")
-        if self._start:
-            log.info("The shared start, in %s", self._start.folder)
-            with exclusive(self._start.folder / SUMMARY, wait=True):
-                self._finish(self._start, [], batch_size)
+        for folder, start in self._starts.items():
+            if not (folder / SUMMARY).exists():
+                log.info("A shared start, in %s", folder)
+                with exclusive(folder / SUMMARY, wait=True):
+                    self._finish(start, [], batch_size)
         taken = []
         for number, (folder, cells) in enumerate(self._runs.items(), start=1):
             log.info("Run %d of %d, in %s: %s", number, len(self._runs), folder, self._describe(cells))
@@ -156,6 +162,11 @@ class Sweep:
             raise TaleframeError(
                 f"{self._out} is not a sweep, and its reports could be lost. Choose another --out."
             )
+
+
+def _starts(run: Run) -> list[Run]:
+    """The earliest first."""
+    return [*_starts(run.start), run.start] if run.start else []
 
 
 def _state(run: Run) -> str:
