@@ -10,6 +10,7 @@ from taleframe.files import StrPath, prepare_output, user_path, write_atomically
 from taleframe.metrics.results import Scores
 from taleframe.story import Story
 from taleframe.text import one_line
+from taleframe.topics.found import Topics
 
 if TYPE_CHECKING:
     from taleframe.corpus.check import Report
@@ -87,17 +88,64 @@ def tell(
     return _teller(folder, device, precision, base).tell(story, settings, seed)
 
 
-def export(result: Story | Scores, file: StrPath | None = None, *, format: str | None = None) -> str:
-    """Return a story or scores as a document, and write it to `file` if one is given.
+def find_topics(
+    sources: StrPath | Iterable[StrPath] | None = None,
+    *,
+    data: StrPath | None = None,
+    split: str | None = None,
+    candidates: StrPath = "packaged",
+    top: int = 3,
+    photos: int | str | None = None,
+    captions: bool = False,
+    encoder: StrPath | None = None,
+    device: str = "auto",
+    precision: str = "float32",
+) -> list[Topics]:
+    """The `top` visual topics of one album or, with `data`, those and the language topic of every story.
 
-    A story can be text, json, md or html; scores can be table, json, csv, md, latex or html.
-    Without `format`, the file's suffix decides.
+    `candidates` is "packaged", "frequent" (these stories' commonest words) or a file of topics. With
+    `captions`, they stand in for absent photos. `photos` is as in `tell`.
+    """
+    from taleframe import corpus
+    from taleframe.topics.candidates import read_candidates
+
+    if (sources is None) == (data is None):
+        raise TaleframeError("Name either photos or, with --data, a data set.")
+    if (split or captions) if data is None else photos:
+        raise TaleframeError("--split and --captions are for a data set, and --photos for an album.")
+    if top < 0:
+        raise TaleframeError("The number of topics must be 0 or more.")
+    if data is None:
+        stories = [_untold(sources or (), None, photos, None)]
+    else:
+        stories = corpus.read_split(user_path(data), split, captions)[1]
+    listed = read_candidates(os.fspath(candidates), stories)
+    from taleframe.encoders.runtime import Runtime
+    from taleframe.topics.survey import survey
+
+    name, runtime = encoder and os.fspath(encoder), Runtime.choose(device, precision)
+    return survey(stories, listed, name, runtime, count=top, captions=captions, private=data is None)
+
+
+def export(
+    result: Story | Scores | Sequence[Topics], file: StrPath | None = None, *, format: str | None = None
+) -> str:
+    """Return a story, scores or topics as a document, and write it to `file` if one is given.
+
+    A story can be text, json, md or html; scores can be table, json, csv, md, latex or html; topics can be
+    text, json, csv or html. Without `format`, the file's suffix decides.
     """
     path = _optional_path(file)
     if isinstance(result, Scores):
         from taleframe.render import scores
 
         written = scores.WRITERS[scores.format_for(format, path)](result)
+    elif not isinstance(result, Story):
+        from taleframe.render import topics
+
+        if not all(isinstance(each, Topics) for each in result):
+            raise TaleframeError("Only one story, scores or a list of topics can be exported.")
+        written = topics.WRITERS[topics.format_for(format, path)](result)
     else:
         from taleframe.render import stories
 

@@ -12,6 +12,7 @@ from taleframe.cli.generate import generate
 from taleframe.cli.score import score
 from taleframe.cli.sweep import sweep
 from taleframe.cli.tell import tell
+from taleframe.cli.topics import topics
 from taleframe.cli.train import train
 from taleframe.errors import TaleframeError, first_line
 from taleframe.text import one_line
@@ -21,7 +22,7 @@ from taleframe.version import __version__
 app = typer.Typer(
     add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}
 )
-for command in (tell, check, train, generate, score, sweep):
+for command in (tell, topics, check, train, generate, score, sweep):
     app.command()(command)
 
 

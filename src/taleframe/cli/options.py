@@ -1,5 +1,6 @@
 """What several commands share: options, and printing a result."""
 
+import logging
 import sys
 import tomllib
 from pathlib import Path
@@ -9,10 +10,15 @@ from typer import Option
 
 from taleframe.errors import TaleframeError
 
-Model = Annotated[str, Option("--model", metavar="MODEL", help="vlm, prefix, a run folder or a Hub id.")]
+Model = Annotated[
+    str, Option("--model", metavar="MODEL", help="vlm, prefix, tarn, a run folder or a Hub id.")
+]
 Data = Annotated[str, Option("--data", metavar="DATA", help="A VIST folder or a stories file.")]
 Split = Annotated[str | None, Option(metavar="NAME", help="[default: test for VIST, else every row]")]
 Output = Annotated[Path | None, Option("-o", "--output", metavar="FILE", help="Write to this file.")]
+Photos = Annotated[
+    str | None, Option(metavar="N|all", help="How many to choose. [default: 5 from a folder of over 8]")
+]
 Voice = Annotated[str | None, Option(metavar="we|i|they", help="Who tells the story. [default: we]")]
 Decoder = Annotated[
     str | None,
@@ -44,6 +50,13 @@ def assignments(pairs: list[str] | None) -> dict[str, object]:
         except tomllib.TOMLDecodeError:
             values[key] = text
     return values
+
+
+def deliver(result: str, written_to: Path | None) -> None:
+    if written_to:
+        logging.getLogger("taleframe").info("Wrote %s.", written_to)
+    else:
+        show(result)
 
 
 def show(result: str) -> None:

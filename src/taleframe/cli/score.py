@@ -1,4 +1,3 @@
-import logging
 from pathlib import Path
 from typing import Annotated
 
@@ -76,10 +75,6 @@ def score(
         device=device,
         precision=precision,
     )
-    written = api.export(result, output, format=format)
-    if output:
-        logging.getLogger("taleframe").info("Wrote %s.", output)
-    else:
-        options.show(written)
+    options.deliver(api.export(result, output, format=format), output)
     if per_item:
         write_atomically(per_item, scores.per_item(result, per_item))

@@ -12,9 +12,7 @@ def tell(
     sources: Annotated[list[str], Argument(metavar="PHOTO_OR_FOLDER...", help="What to tell a story about.")],
     title: Annotated[str | None, Option(metavar="TEXT", help="Steers the story and heads the page.")] = None,
     voice: options.Voice = None,
-    photos: Annotated[
-        str | None, Option(metavar="N|all", help="How many to choose. [default: 5 from a folder of over 8]")
-    ] = None,
+    photos: options.Photos = None,
     order: Annotated[
         str | None, Option(metavar="time|name", help="[default: folders by time, files as named]")
     ] = None,

@@ -24,10 +24,11 @@ class Told:
     passages: tuple[str, ...]  # a single one for a story that is not split
     photos: tuple[Path, ...] = ()
     album_id: str = ""
+    topic: str = ""
 
     @classmethod
     def of(cls, story: Story) -> "Told":
-        return cls(story.id, story.sentences or (story.text,), story.photos, story.album_id)
+        return cls(story.id, story.sentences or (story.text,), story.photos, story.album_id, story.topic)
 
 
 class _Object(dict[str, Any]):

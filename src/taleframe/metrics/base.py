@@ -40,6 +40,7 @@ class Item:
     photos: tuple[Path, ...] = ()  # unknown for a file that is keyed by album
     human_passages: tuple[tuple[str, ...], ...] = ()  # what the references say of each photo
     captions: tuple[str, ...] = ()  # the first of each photo, if they all have one
+    topic: str = ""  # what the system took the photos to be about
 
 
 @dataclass(frozen=True)

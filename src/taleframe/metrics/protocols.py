@@ -7,6 +7,7 @@
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from natsort import natsorted
@@ -66,7 +67,7 @@ class Protocol:
         chosen = {}
         for item, stories in self.items.items():
             if lowest := next((story for story in stories if story.id in by_story), None):
-                chosen[item] = Told(item, by_story[lowest.id].passages, lowest.photos)
+                chosen[item] = replace(by_story[lowest.id], key=item, photos=lowest.photos)
         return chosen
 
     def describe(self, item: str) -> str:

@@ -114,7 +114,9 @@ class Builder:
             for photo, passage in zip(photos, text.passages, strict=False):
                 said[photo] += [passage] if len(photos) == len(text.passages) else []
         passages = tuple(tuple(said[photo]) for photo in told.photos)
-        return Item(told.key, story, tuple(text for _, text in human), told.photos, passages)
+        return Item(
+            told.key, story, tuple(text for _, text in human), told.photos, passages, topic=told.topic
+        )
 
     def _text(self, passages: Sequence[str], what: str, ready: bool = False) -> Text:
         fits = sum(map(len, passages)) <= 20 * MAX_TOKENS  # so that a huge one is refused unread

@@ -2,20 +2,25 @@
 
 import base64
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
-from taleframe.errors import PhotoError
 from taleframe.metrics import LABELS, LOWER_IS_BETTER
 from taleframe.metrics.base import Item
 from taleframe.metrics.results import Scores
 from taleframe.render import figures, tables
-from taleframe.render.html import Embedded, embed, fill
+from taleframe.render.html import ILLUSTRATED, Embedded, fill, thumbnails
+from taleframe.topics.rake import language_topic
 
 _AT_EACH_END = 5
-_ILLUSTRATED = 100  # items; their thumbnails make about 7 MB
-_THUMBNAIL = 300
+
+
+@dataclass(frozen=True)
+class _Story:
+    system: str
+    score: float | None
+    text: str
+    topic: str  # as the system named it
+    language_topic: str
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,7 @@ class _Strip:
     """Photos, and the stories told about them. Under the album protocol, systems may tell other photos."""
 
     photos: list[Embedded]
-    stories: list[tuple[str, float | None, str]]  # system, its score for the item, text
+    stories: list[_Story]
 
 
 @dataclass(frozen=True)
@@ -68,7 +73,7 @@ def _sections(scores: Scores, ranking: str) -> dict[str, list[_Card]]:
         for item in system._items:
             told[item.id][system.name] = item
     pictured = [item for item in (*worst, *best, *rest) if any(map(_has_photos, told[item].values()))]
-    shown = set(pictured[:_ILLUSTRATED])
+    shown = set(pictured[:ILLUSTRATED])
     sections = {
         "Worst": worst,
         "Best": best,
@@ -93,18 +98,10 @@ def _card(told: dict[str, Item], values: dict[str, float | None], illustrated: b
     groups = defaultdict(list)
     for name, item in told.items():
         groups[item.photos if illustrated and _has_photos(item) else ()].append(
-            (name, values[name], item.story.reading)
+            _Story(name, values[name], item.story.reading, item.topic, language_topic(item.story.passages))
         )
     strips = [
-        _Strip(_thumbnails(photos), groups[photos]) for photos in sorted(groups, key=lambda key: not key)
+        _Strip(thumbnails(photos), groups[photos]) for photos in sorted(groups, key=lambda key: not key)
     ]
     first = next(iter(told.values()))
     return _Card(first.id, strips, [text.reading for text in first.references])
-
-
-def _thumbnails(photos: tuple[Path, ...]) -> list[Embedded]:
-    thumbnails = []
-    for photo in photos:
-        with suppress(PhotoError):
-            thumbnails.append(embed(photo, _THUMBNAIL))
-    return thumbnails

@@ -1,6 +1,9 @@
 """A user's text, made to stay text in each kind of document."""
 
+import csv
+import io
 import re
+from collections.abc import Iterable
 
 from taleframe.text import one_line
 
@@ -20,6 +23,12 @@ def for_latex(line: str) -> str:
     return one_line(line).translate(str.maketrans(_LATEX))
 
 
-def for_spreadsheet(cell: str) -> str:
+def _for_spreadsheet(cell: str) -> str:
     cell = one_line(cell)
     return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell  # else it would be a formula
+
+
+def sheet(rows: Iterable[Iterable[object]], separator: str = ",") -> str:
+    cells = ([_for_spreadsheet(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
+    csv.writer(text := io.StringIO(), delimiter=separator, lineterminator="\n").writerows(cells)
+    return text.getvalue()

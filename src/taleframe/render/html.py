@@ -2,6 +2,8 @@
 
 import base64
 import io
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,8 +11,11 @@ import jinja2
 from PIL import Image
 
 from taleframe.album.decode import decode
+from taleframe.errors import PhotoError
 
-_QUALITY = 82
+ILLUSTRATED = 100  # sequences on one page; their thumbnails make about 7 MB
+
+_QUALITY, _THUMBNAIL = 82, 300
 
 
 @dataclass(frozen=True)
@@ -35,3 +40,12 @@ def embed(photo: Path, longest_side: int) -> Embedded:
     picture.thumbnail((longest_side, longest_side), Image.Resampling.LANCZOS)
     picture.save(buffer := io.BytesIO(), "JPEG", quality=_QUALITY, optimize=True)
     return Embedded(base64.b64encode(buffer.getvalue()).decode(), picture.width, picture.height)
+
+
+def thumbnails(photos: Iterable[Path]) -> list[Embedded]:
+    """Of those that can be read."""
+    found = []
+    for photo in photos:
+        with suppress(PhotoError):
+            found.append(embed(photo, _THUMBNAIL))
+    return found

@@ -1,17 +1,15 @@
 """Scores as documents. A new format is one function and one line in `WRITERS`."""
 
-import csv
-import io
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from taleframe.errors import one_of
 from taleframe.metrics.results import Score, Scores
 from taleframe.render import tables
-from taleframe.render.escape import for_spreadsheet
+from taleframe.render.escape import sheet
+from taleframe.render.formats import choose
 
 FORMAT_VERSION = 1
 
@@ -45,7 +43,7 @@ def _csv(scores: Scores) -> str:
             paired = asdict(score.difference).values() if score.difference else [None] * 4
             own = [score.value, score.low, score.high, score.n, *paired, score.reason or score.note]
             rows.append([system.name, name, *own, system.signature])
-    return _sheet(rows)
+    return sheet(rows)
 
 
 def differences(pairs: Iterable[Scores]) -> str:
@@ -58,7 +56,7 @@ def differences(pairs: Iterable[Scores]) -> str:
         rows += [
             [second.name, first.name, name, *asdict(by).values(), second.signature] for name, by in found
         ]
-    return _sheet(rows)
+    return sheet(rows)
 
 
 def _html(scores: Scores) -> str:
@@ -77,18 +75,12 @@ def per_item(scores: Scores, file: Path) -> str:
     ]
     if (suffix := file.suffix.lower()) in (".csv", ".tsv"):
         table = [["system", "item", *names], *(row.values() for row in rows)]
-        return _sheet(table, "," if suffix == ".csv" else "\t")
+        return sheet(table, "," if suffix == ".csv" else "\t")
     return (
         json.dumps(rows, indent=1) + "\n"
         if suffix == ".json"
         else "".join(json.dumps(r) + "\n" for r in rows)
     )
-
-
-def _sheet(rows: Iterable[Iterable[object]], separator: str = ",") -> str:
-    cells = ([for_spreadsheet(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
-    csv.writer(text := io.StringIO(), delimiter=separator, lineterminator="\n").writerows(cells)
-    return text.getvalue()
 
 
 WRITERS: dict[str, Callable[[Scores], str]] = {
@@ -99,13 +91,7 @@ WRITERS: dict[str, Callable[[Scores], str]] = {
     "latex": tables.latex,
     "html": _html,
 }
-_BY_SUFFIX = {f".{name}": name for name in WRITERS} | {".markdown": "md", ".tex": "latex", ".htm": "html"}
 
 
 def format_for(name: str | None, file: Path | None) -> str:
-    """The format that is asked for, else the one that the file's suffix shows, else a table."""
-    return (
-        one_of("format", name, WRITERS)
-        if name
-        else _BY_SUFFIX.get(file.suffix.lower() if file else "", "table")
-    )
+    return choose(name, file, WRITERS)

@@ -1,0 +1,55 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from taleframe import api
+from taleframe.cli import options
+from taleframe.files import prepare_output
+
+
+def topics(
+    sources: Annotated[
+        list[str] | None, Argument(metavar="PHOTO_OR_FOLDER...", help="The photos of one album.")
+    ] = None,
+    data: Annotated[
+        str | None, Option("--data", metavar="DATA", help="Instead, a VIST folder or a stories file.")
+    ] = None,
+    split: options.Split = None,
+    candidates: Annotated[
+        str, Option(metavar="FILE|packaged|frequent", help="The topics to choose from, one on each line.")
+    ] = "packaged",
+    top: Annotated[int, Option(metavar="N", help="How many visual topics to list. 0 loads no model.")] = 3,
+    photos: options.Photos = None,
+    captions: Annotated[bool, Option("--captions", help="Let captions stand in for absent photos.")] = False,
+    encoder: Annotated[
+        str | None, Option(metavar="NAME", help="A CLIP or a SigLIP. [default: SigLIP base]")
+    ] = None,
+    format: Annotated[
+        str | None, Option(metavar="text|json|csv|html", help="[default: by the suffix of -o, else text]")
+    ] = None,
+    output: options.Output = None,
+    device: options.Device = "auto",
+    precision: options.Precision = "float32",
+) -> None:
+    """Say what an album is about, or every story of a data set."""
+    from taleframe.corpus import refuse_overwriting
+    from taleframe.render.topics import format_for
+
+    format = format_for(format, output)  # a mistake here should not cost the work
+    if output:
+        refuse_overwriting(output, map(Path, filter(None, (data, candidates))))
+        prepare_output(output)
+    found = api.find_topics(
+        sources or None,
+        data=data,
+        split=split,
+        candidates=candidates,
+        top=top,
+        photos=photos,
+        captions=captions,
+        encoder=encoder,
+        device=device,
+        precision=precision,
+    )
+    options.deliver(api.export(found, output, format=format), output)

@@ -1,0 +1,51 @@
+"""Topics as documents. A new format is one function and one line in `WRITERS`."""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from taleframe.render.escape import sheet
+from taleframe.render.formats import choose
+from taleframe.render.html import ILLUSTRATED, fill, thumbnails
+from taleframe.text import one_line
+from taleframe.topics.found import Topics
+
+
+def _text(found: Sequence[Topics]) -> str:
+    rows = [("id", "visual topics", "language topic")]
+    rows += [(one_line(each.id), ", ".join(each.visual), each.language) for each in found]
+    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    padded = [[cell.ljust(width) for cell in own] for own in columns if (width := max(map(len, own)))]
+    return "".join("  ".join(row).rstrip() + "\n" for row in zip(*padded, strict=True))
+
+
+def _json(found: Sequence[Topics]) -> str:
+    rows = ({"id": each.id, "visual": each.visual, "language": each.language} for each in found)
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+
+def _csv(found: Sequence[Topics]) -> str:
+    rows = ([each.id, "; ".join(each.visual), each.language] for each in found)
+    return sheet([["id", "visual", "language"], *rows])
+
+
+def _html(found: Sequence[Topics]) -> str:
+    pictured = [each for each in found if any(photo.is_file() for photo in each.photos)]
+    sequences = list(dict.fromkeys(each.photos for each in pictured))[:ILLUSTRATED]
+    groups: dict[tuple[Path, ...], list[Topics]] = {photos: [] for photos in sequences}  # these come first
+    for each in found:
+        groups.setdefault(each.photos, []).append(each)
+    strips = {photos: thumbnails(photos) for photos in sequences}
+    return fill("topics.html", cards=[(strips.get(photos, []), own) for photos, own in groups.items()])
+
+
+WRITERS: dict[str, Callable[[Sequence[Topics]], str]] = {
+    "text": _text,
+    "json": _json,
+    "csv": _csv,
+    "html": _html,
+}
+
+
+def format_for(name: str | None, file: Path | None) -> str:
+    return choose(name, file, WRITERS)
