@@ -23,7 +23,7 @@ from taleframe.storytellers.folder import ModelFolder
 from taleframe.storytellers.tarn.storyteller import Tarn
 from taleframe.storytellers.teller import Teller
 from taleframe.training.loop import Trainer
-from taleframe.training.recipe import Reinforcement
+from taleframe.training.recipe import Reinforcement, read_recipe
 from taleframe.training.reinforcement import Reinforced
 
 CPU, VIEWS = Runtime.choose("cpu"), ("a lake", "a boat")
@@ -230,3 +230,31 @@ def test_a_grid_of_rewards_trains_its_first_stage_once(frozen, captioned, tmp_pa
     assert "rewards bleu + visual" in report
     listed = taleframe.run_sweep("topic-weights", **options, dry_run=True)
     assert (listed.count("  trained  "), listed.count("  to come  ")) == (2, 5)
+
+
+def test_a_sweep_refuses_early_what_would_mislabel_or_fail(frozen, captioned, tmp_path):
+    options = {"data": captioned, "out": tmp_path, "metrics": "cider"}
+    with pytest.raises(TaleframeError, match="mislabelled"):
+        taleframe.run_sweep("rewards", **options, overrides={"reinforce.rewards": {"bleu": 1}})
+    with pytest.raises(TaleframeError, match="phrase_encoder"):
+        overrides = tiny(frozen, reinforce__phrase_encoder=str(tmp_path / "absent"))
+        taleframe.run_sweep("topic-weights", **options, overrides=overrides)
+    assert not (tmp_path / "runs").exists()
+
+
+def test_setting_one_reward_keeps_the_others():
+    rewards = read_recipe("tarn-small", {"reinforce.rewards.bleu": 0}).reinforce.rewards
+    assert rewards == {"visual_topic": 0.5, "language_topic": 0.5}
+
+
+def test_a_run_is_not_resumed_with_other_candidates(frozen, captioned, tmp_path):
+    (mine := tmp_path / "mine.txt").write_text("lake\ncake")
+    options = {
+        "data": captioned,
+        "out": tmp_path / "run",
+        "overrides": tiny(frozen, reinforce__candidates=str(mine)),
+    }
+    taleframe.train("tarn-paper", **options)
+    mine.write_text("lake\nhill")
+    with pytest.raises(TaleframeError, match="other candidates"):
+        taleframe.train("tarn-paper", **options)

@@ -130,14 +130,14 @@ def test_too_few_words_are_refused_naming_the_setting(frozen, data, tmp_path):
         taleframe.train("tarn-paper", data=data, out=tmp_path, overrides=tiny(frozen, model__min_count=6))
 
 
-def test_it_learns_stories_from_a_resnet_and_only_the_train_split_s_words(frozen, data, tmp_path):
+def test_it_learns_stories_by_heart_from_their_photos(frozen, data, tmp_path):
     changes = {
         "model__dropout": 0,
-        "model__input_scale": 0.2,
-        "train__epochs": 120,
+        "model__input_scale": 4,
+        "train__epochs": 50,
         "decoding__max_tokens": 12,
     }
-    overrides = tiny(frozen, model__encoder=str(frozen / "resnet"), **changes, **LIKELIHOOD_ONLY)
+    overrides = tiny(frozen, **changes, **LIKELIHOOD_ONLY)
     # With a validation story, the weights that are kept would be those from before it learnt them by heart.
     data = write_rows(
         data.with_name("no-val.jsonl"), [row for row in read_rows(data) if row["split"] != "val"]
@@ -145,7 +145,17 @@ def test_it_learns_stories_from_a_resnet_and_only_the_train_split_s_words(frozen
     run = taleframe.train("tarn-paper", data=data, out=tmp_path / "run", overrides=overrides)
     told = taleframe.generate(run, data=data, split="train", out=tmp_path / "told.jsonl")
     assert [list(story.sentences) for story in told] == STORIES[:4]
-    assert "tent" not in json.loads((run / "config.json").read_text())["words"]
+
+
+def test_only_the_train_split_s_words_are_known_and_none_need_be_a_stop(frozen, data, tmp_path):
+    rows = [row | {"sentences": [each.rstrip(".") for each in row["sentences"]]} for row in read_rows(data)]
+    unstopped = write_rows(data.with_name("no-stops.jsonl"), rows)
+    overrides = tiny(frozen, decoding__whole_passages=True, **LIKELIHOOD_ONLY)
+    run = taleframe.train("tarn-paper", data=unstopped, out=tmp_path, overrides=overrides)
+    assert {"heron", "plums", "tent", "."} & set(json.loads((run / "config.json").read_text())["words"]) == {
+        "heron"
+    }
+    assert all(taleframe.tell(data.parent / rows[0]["photos"][0], model=run).sentences)
 
 
 def test_a_resnet_leaves_out_stories_that_have_only_captions(frozen, captioned, tmp_path, caplog):
@@ -170,6 +180,20 @@ def test_the_rate_falls_on_a_plateau_and_patience_ends_the_run(frozen, captioned
     changes = {"train__epochs": 9, "train__validate_every": 1, "train__patience": 3} | LIKELIHOOD_ONLY
     run = taleframe.train("tarn-paper", data=captioned, out=tmp_path, overrides=tiny(frozen, **changes))
     assert [row["rate"] for row in read_rows(run / "log.jsonl")] == [0.02, 0.02, 0.02, 0.01, 0.01]
+
+
+def test_patience_does_not_end_a_run_that_has_seen_only_captions(frozen, captioned, tmp_path, monkeypatch):
+    monkeypatch.setattr(Likelihood, "validate", lambda *_: (1, {}))
+    changes = {
+        "train__epochs": 9,
+        "data__caption_epochs": 3,
+        "train__validate_every": 1,
+        "train__patience": 1,
+    }
+    run = taleframe.train(
+        "tarn-paper", data=captioned, out=tmp_path, overrides=tiny(frozen, **changes, **LIKELIHOOD_ONLY)
+    )
+    assert [row["stage"] for row in read_rows(run / "log.jsonl")] == ["captions"] * 6 + ["stories"] * 2
 
 
 def test_the_small_recipe_passes_through_its_stages_and_names_a_topic(frozen, captioned, tmp_path):

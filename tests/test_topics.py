@@ -19,7 +19,7 @@ from taleframe import Story, TaleframeError
 from taleframe.topics import candidates
 from taleframe.topics.candidates import read_candidates
 from taleframe.topics.rake import language_topic, phrases
-from taleframe.topics.visual import closeness
+from taleframe.topics.visual import Closeness
 
 WEDDING = ["it was their wedding day .", "the wedding was in a tiny stone chapel .", "the day ended ."]
 
@@ -59,7 +59,10 @@ def test_a_topic_is_one_of_the_story_s_short_phrases(passages):
         "\ufeffA Wedding\r\n\r\n  the  beach \r\nHIKING\r\nhiking",
         "a wedding, the beach; hiking",
         "# mine\n- a wedding\n- the beach\n3. hiking\n",
-        'My topics,\n,\nTopic,Note\n"a wedding",often\nthe beach,\nhiking,rare\n',
+        'My topics,\n,\nTopic,Note\n"a wedding",often\nthe beach,\nhiking,rare\n,see above',
+        "Topics:\na wedding, the beach, hiking",
+        "id\ttopic\n1\ta wedding\n\tthe beach\n3\thiking",
+        "Name;Count\na wedding;12\nthe beach;3\nhiking;1",
     ],
 )
 def test_a_list_of_candidates_reads_the_same_however_it_is_saved(tmp_path, text):
@@ -83,6 +86,17 @@ def test_bad_candidates_are_refused(tmp_path, monkeypatch, name, text, cause):
         read_candidates(str(tmp_path / name))
 
 
+def test_a_topic_may_hold_a_quoted_comma_or_look_like_a_header(tmp_path):
+    (tmp_path / "mine.csv").write_text('"Washington, DC"\ntag\nhiking')
+    assert read_candidates(str(tmp_path / "mine.csv")).topics == ("washington, dc", "tag", "hiking")
+
+
+def test_photos_of_one_name_keep_their_own_tags(tmp_path):
+    (tmp_path / "tags.json").write_text(json.dumps({"a/1.jpg": "beach", "B\\1.jpg": "funeral", "1": "other"}))
+    story = Story(id="s", photos=tuple(tmp_path / folder / "1.jpg" for folder in "abc"))
+    assert read_candidates(str(tmp_path / "tags.json")).of(story) == ["beach", "funeral", "other"]
+
+
 def test_frequent_candidates_are_content_words_by_count():
     stories = [Story(id="a", photos=(), sentences=("[male] saw the lake.", "The lake was in location."))]
     assert read_candidates("Frequent", stories).topics == ("lake", "saw")
@@ -90,7 +104,7 @@ def test_frequent_candidates_are_content_words_by_count():
 
 def test_the_visual_topic_is_closest_on_average_and_not_to_any_one_photo():
     photos, between = torch.tensor([[1.0, 0], [0, 1]]), [0.6, 0.8]
-    found = closeness(photos, torch.tensor([False, False]), torch.tensor([[1.0, 0], between]))
+    found = Closeness(torch.tensor([[1.0, 0], between]))(photos, torch.tensor([False, False]))
     assert found.tolist() == pytest.approx([0.5, 0.7])
 
 

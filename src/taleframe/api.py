@@ -123,7 +123,7 @@ def find_topics(
     from taleframe.encoders.runtime import Runtime
     from taleframe.topics.survey import survey
 
-    name, runtime = encoder and os.fspath(encoder), Runtime.choose(device, precision)
+    name, runtime = os.fspath(encoder or ""), Runtime.choose(device, precision)
     return survey(stories, listed, name, runtime, count=top, captions=captions, private=data is None)
 
 

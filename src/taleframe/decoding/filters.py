@@ -13,6 +13,8 @@ from taleframe.decoding.stepping import Draft, Tokens, Vocabulary
 
 Filter = Callable[[Draft, Tensor], None]
 
+_CLOSING = (".", "!", "?")
+
 
 def filters_for(settings: Decoding, vocabulary: Vocabulary) -> list[Filter]:
     filters: list[Filter] = []
@@ -24,7 +26,8 @@ def filters_for(settings: Decoding, vocabulary: Vocabulary) -> list[Filter]:
         filters.append(NoRepeatInStory(settings.story_no_repeat, vocabulary))
     if settings.same_opening:
         filters.append(VariedOpening(settings.same_opening))
-    if settings.whole_passages:  # last, since it may have to overrule the others
+    # Last, since it may have to overrule the others. A vocabulary of words may have no stop at all.
+    if settings.whole_passages and any(piece.endswith(_CLOSING) for piece in vocabulary.pieces):
         filters.append(WholePassage(settings, vocabulary))
     return filters
 
@@ -115,7 +118,7 @@ class WholePassage:
         self._wind_down = max(settings.min_tokens, settings.max_tokens * 2 // 3)
         self._shortest = settings.min_tokens if settings.one_sentence else 0
         self._one_sentence = settings.one_sentence
-        self._closing = {i for i, piece in enumerate(vocabulary.pieces) if piece.endswith((".", "!", "?"))}
+        self._closing = {i for i, piece in enumerate(vocabulary.pieces) if piece.endswith(_CLOSING)}
         # The bare marks. In a vocabulary of words they have a space before them.
         bare = min((len(vocabulary.pieces[i]) for i in self._closing), default=0)
         self._stops = [i for i in sorted(self._closing) if len(vocabulary.pieces[i]) == bare]

@@ -123,6 +123,9 @@ class FeatureStore:
     def __exit__(self, *_: object) -> None:
         self._db.close()
 
+    def serves(self, encoder: Source) -> bool:
+        return encoder.identity == self._encoder.identity
+
     def fill(self, photos: Iterable[Path]) -> tuple[dict[Path, Feature], list[PhotoError]]:
         """Encode what is not stored yet. Returns the features, and an error for each unreadable photo."""
         features, errors, distinct = {}, [], list(dict.fromkeys(photos))

@@ -35,6 +35,7 @@ class Setup:
     albums: Sequence[Story]  # all that attempts will be about
     runtime: Runtime
     open: ExitStack  # closed when the rewards are no longer needed
+    store: FeatureStore | None = None  # the storyteller's, which may hold the vectors that a reward needs
 
     @staticmethod
     def remedy(setting: str) -> str:

@@ -3,9 +3,10 @@
 from pydantic import Field, field_validator
 
 from taleframe.errors import one_of
+from taleframe.files import digest
 from taleframe.rewards import REWARDS
 from taleframe.settings import Settings
-from taleframe.topics.candidates import FREQUENT
+from taleframe.topics.candidates import FREQUENT, PACKAGED, read_candidates
 
 _CLIP = "openai/clip-vit-base-patch32"
 
@@ -19,6 +20,13 @@ class RewardSettings(Settings):
     phrase_encoder: str = _CLIP  # says how alike two topics are
     candidates: str = FREQUENT
     coherence_model: str = "google-bert/bert-base-uncased"
+
+    def own_candidates(self) -> str:
+        """A fingerprint of the user's file of candidates, if a reward reads one."""
+        if "visual_topic" not in self.rewards or self.candidates.strip().lower() in (FREQUENT, PACKAGED):
+            return ""
+        found = read_candidates(self.candidates)
+        return digest([found.topics, list(found.tags.items())])
 
     @field_validator("rewards")
     @classmethod

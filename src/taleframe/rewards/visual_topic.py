@@ -11,7 +11,13 @@ def prepare(setup: Setup) -> Reward:
     settings, remedy = setup.settings, setup.remedy("topic_encoder")
     candidates = read_candidates(settings.candidates, setup.train)
     found = visual_topics(
-        setup.albums, candidates, settings.topic_encoder, setup.runtime, remedy, captions=True
+        setup.albums,
+        candidates,
+        settings.topic_encoder,
+        setup.runtime,
+        remedy,
+        captions=True,
+        opened=setup.store,
     )
     topics = {album: best[0] for album, best in found.items() if best}
     if lacking := len(setup.albums) - len(topics):

@@ -47,6 +47,7 @@ def cells_of(grid: Grid, out: Path, inputs: object) -> list[Cell]:
         origin = start.folder.name if start else ""
         if not origin and recipe.train.start_from:
             origin = ModelFolder.find(recipe.train.start_from).fingerprint()
+        origin += recipe.reinforce.own_candidates()
         # Without defaults, so that a setting which a later release adds renames nothing.
         settings = recipe.model_dump(
             mode="json", exclude_defaults=True, exclude={"train": {"start_from"}, "decoding": True}

@@ -76,7 +76,7 @@ def read_grid(source: str | Path, replaced: Mapping[str, object], overrides: Map
     axes, fixed = _axes(file.vary, source), {}
     for typed, value in overrides.items():
         if (key := typed.strip().lower()) not in axes:
-            if own := [name for name, levels in axes.items() if any(key in each for each in levels.values())]:
+            if own := [name for name, levels in axes.items() if _sets(levels, key)]:
                 raise TaleframeError(
                     f"The grid's axis {own[0]} sets {key}, so its rows would be mislabelled. "
                     f"Keep one level with --set {own[0]}=LEVEL, or write a grid of your own."
@@ -100,6 +100,11 @@ def read_grid(source: str | Path, replaced: Mapping[str, object], overrides: Map
     metrics = metric_names(file.metrics)
     drawn = [name for name in metric_names(file.figure) if name in metrics] if file.figure else []
     return Grid(path.stem, file.model_copy(update={"seeds": seeds}), rows, metrics, drawn or metrics[:3])
+
+
+def _sets(levels: dict[str, Changes], key: str) -> bool:
+    """Whether a level sets this key, or one in the table of that name."""
+    return any(f"{own}.".startswith(f"{key}.") for changes in levels.values() for own in changes)
 
 
 def _axes(vary: dict[str, Any], source: str | Path) -> dict[str, dict[str, Changes]]:

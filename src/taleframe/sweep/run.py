@@ -14,6 +14,7 @@ from taleframe.metrics import LABELS, request
 from taleframe.metrics.base import Options
 from taleframe.metrics.protocols import PROTOCOLS
 from taleframe.progress import log
+from taleframe.rewards.mixture import check_rewards
 from taleframe.storytellers import generation
 from taleframe.storytellers.folder import ModelFolder
 from taleframe.storytellers.teller import Teller, voiced
@@ -54,8 +55,8 @@ class Sweep:
             precision=runtime.precision,
         )
         self._require_own_folder()
-        train, self._validation = train_and_validation(data)
-        inputs = [fingerprint(train), fingerprint(self._validation), runtime.precision]
+        self._train, self._validation = train_and_validation(data)
+        inputs = [fingerprint(self._train), fingerprint(self._validation), runtime.precision]
         self._cells = cells_of(grid, out, inputs)
         self._starts = {start.folder: start for cell in self._cells for start in _starts(cell.run)}
         self._runs: dict[Path, list[Cell]] = {}
@@ -79,6 +80,7 @@ class Sweep:
     def carry_out(self, batch_size: int) -> str:
         """Returns the report. Several commands can share a folder, and each takes the runs that are free."""
         write_atomically(self._out / RECORD, json.dumps({"format_version": FORMAT_VERSION}) + "\n")
+        self._check_rewards()
         for folder, start in self._starts.items():
             if not (folder / SUMMARY).exists():
                 log.info("A shared start, in %s", folder)
@@ -100,6 +102,13 @@ class Sweep:
             with exclusive(cells[0].run.folder / SUMMARY, wait=True):
                 self._finish(cells[0].run, cells, batch_size)
         return self._report()
+
+    def _check_rewards(self) -> None:
+        """Of the runs whose start is still to be trained, each set of rewards once."""
+        waiting = (cell.run for cell in self._cells if cell.run.start and _state(cell.run.start) != "trained")
+        asked = [run.recipe.reinforce for run in waiting if run.recipe.reinforce.epochs]
+        for settings in {tuple(each.rewards): each for each in asked}.values():
+            check_rewards(settings, self._train, self._runtime)
 
     def _report(self) -> str:
         found = []

@@ -1,10 +1,11 @@
 """The topics among which an album's is chosen."""
 
+import csv
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePath, PureWindowsPath
 
 from taleframe.errors import TaleframeError
 from taleframe.files import read_json, read_text, user_path
@@ -17,22 +18,29 @@ MAX_CANDIDATES, MAX_CHARACTERS = 50_000, 100  # a commercial tagger knows about 
 
 _FILE = Path(__file__).with_name("candidates.txt")
 _FREQUENT_WORDS = 1000
-_HEADERS = frozenset("topic topics candidate candidates tag tags label labels keyword keywords".split())
+_HEADERS = frozenset("topic topics candidate candidates tags labels keyword keywords".split())
+_FIRST_HEADERS = ("tag", "label", "name")  # in any cell but the first, these are topics
 _MARKER = re.compile(r"^(?:[-*•]|\d+[.)])\s+")
+
+Name = tuple[str, ...]  # of a photo: any folders, and its stem
 
 
 @dataclass(frozen=True)
 class Candidates:
     topics: tuple[str, ...]
-    tags: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by photo id; an album has its photos'
+    tags: Mapping[Name, Sequence[str]] = field(default_factory=dict)  # an album has its photos'
 
     def of(self, story: Story) -> list[str]:
-        return [tag for photo in story.photos for tag in self.tags.get(photo.stem.lower(), ())]
+        """Each photo has the tags of the longest ending of its path that is listed."""
+        tags: list[str] = []
+        for name in (_name(photo.absolute()) for photo in story.photos):
+            tags += next((self.tags[name[at:]] for at in range(len(name)) if name[at:] in self.tags), ())
+        return tags
 
 
 def read_candidates(source: str, stories: Iterable[Story] = ()) -> Candidates:
     """`packaged`, the `frequent` words of these stories, a file of topics, or JSON of photos' tags."""
-    name, tags = source.strip().lower(), dict[str, list[str]]()
+    name, tags = source.strip().lower(), dict[Name, list[str]]()
     if name == FREQUENT:
         if not (topics := _frequent(stories)):
             raise TaleframeError(f"`{FREQUENT}` candidates need stories with sentences. Use `{PACKAGED}`.")
@@ -40,7 +48,7 @@ def read_candidates(source: str, stories: Iterable[Story] = ()) -> Candidates:
         tags = _tags(path)
         topics = [tag for own in tags.values() for tag in own]
     else:
-        topics = _listed(read_text(path))
+        topics = _listed(read_text(path), path)
     if not (distinct := tuple(dict.fromkeys(topics))):
         raise TaleframeError(f"{source} lists no topic. Write one on each line.")
     if len(distinct) > MAX_CANDIDATES:
@@ -59,27 +67,48 @@ def _frequent(stories: Iterable[Story]) -> list[str]:
     return [word for word, _ in counts.most_common(_FREQUENT_WORDS)]
 
 
-def _listed(text: str) -> list[str]:
-    """Lines or cells, less comments, list markers, and a spreadsheet's header with any title above it."""
-    lines = [line for line in map(str.strip, text.split("\n")) if not line.startswith("#")]
-    rows = [cells for line in lines if (cells := _cells(_MARKER.sub("", line)))]
-    start = next((at + 1 for at, row in enumerate(rows[:3]) if row[0].rstrip(":") in _HEADERS), 0)
-    columns = 1 if start else None  # under a header, the other columns are notes
-    return [cell for row in rows[start:] for cell in row[:columns]]
+def _listed(text: str, path: Path) -> list[str]:
+    """Lines or cells, less comments and list markers. Of a table, the column that is headed as topics."""
+    lines = (
+        _MARKER.sub("", line.lstrip(" ")) for line in text.split("\n") if not line.lstrip().startswith("#")
+    )
+    rows = [cells for line in lines if any(cells := _cells(line, path))]
+    for at, row in enumerate(rows[:3]):  # a title may stand above the header
+        names = [cell.rstrip(":") for cell in row]
+        named = [
+            n for n, name in enumerate(names) if name in _HEADERS or (not at + n and name in _FIRST_HEADERS)
+        ]
+        if named:
+            column = slice(named[0], named[0] + 1) if sum(map(bool, row)) > 1 else slice(None)
+            rows = [each[column] for each in rows[at + 1 :]]
+            break
+    return [cell for row in rows for cell in row if cell]
 
 
-def _cells(line: str) -> list[str]:
-    cells = (one_line(cell).strip('" ').lower() for cell in re.split(r"[,;\t|]", line))
-    return [cell for cell in cells if any(map(str.isalnum, cell))]
+def _cells(line: str, path: Path) -> list[str]:
+    """One with no letter, such as a count, is left empty."""
+    try:
+        cells = next(csv.reader([one_line(re.sub(r"[;\t|]", ",", line))], skipinitialspace=True))
+    except csv.Error as error:
+        raise TaleframeError(f"{path} is not a list of topics ({error}). Write one on each line.") from None
+    return [cell.strip().lower() if any(map(str.isalpha, cell)) else "" for cell in cells]
 
 
-def _tags(path: Path) -> dict[str, list[str]]:
-    tags = {}
+def _tags(path: Path) -> dict[Name, list[str]]:
+    tags = defaultdict[Name, list[str]](list)
     for photo, given in read_json(path).items():
         listed = [given] if isinstance(given, str) else given
         if not isinstance(listed, list) or not all(isinstance(tag, str) for tag in listed):
             raise TaleframeError(
                 f'{path}: the tags of {photo:.60} are not a list such as ["beach"]. Mend them.'
             )
-        tags[Path(photo.strip()).stem.lower()] = [cell for tag in listed for cell in _cells(tag)]
-    return tags
+        tags[_name(PureWindowsPath(photo.strip()))] += filter(
+            None, (c for tag in listed for c in _cells(tag, path))
+        )
+    return dict(tags)
+
+
+def _name(photo: PurePath) -> Name:
+    return tuple(
+        part.lower() for part in (*photo.parent.parts, photo.stem) if part not in (photo.anchor, "..")
+    )

@@ -22,7 +22,7 @@ _REMEDY = "Connect once, or name a local copy with --encoder FOLDER."
 def survey(
     stories: Sequence[Story],
     candidates: Candidates,
-    encoder: str | None,
+    encoder: str,
     runtime: Runtime,
     *,
     count: int,
@@ -69,10 +69,11 @@ def visual_topics(
     count: int = 1,
     captions: bool,
     private: bool = False,
+    opened: FeatureStore | None = None,
 ) -> dict[str, list[str]]:
     """By story id, for those that have photos or, with `captions`, captions in their place.
 
-    `private` keeps the photos' vectors out of the cache.
+    `private` keeps the photos' vectors out of the cache. `opened` is used if it serves this encoder.
     """
     pictured = [story for story in stories if has_photos(story)]
     described = [story for story in stories if captions and has_captions(story) and not has_photos(story)]
@@ -80,7 +81,9 @@ def visual_topics(
         return {}
     model = load_joint(encoder, runtime, remedy)
     with ExitStack() as stores:
-        store = stores.enter_context(FeatureStore.on_disk(model))
+        store = (
+            opened if opened and opened.serves(model) else stores.enter_context(FeatureStore.on_disk(model))
+        )
         seen = from_photos(pictured, stores.enter_context(FeatureStore(model, None)) if private else store)
         read = from_captions(described)
         store.fill_texts(view for _, views in read for view in views if isinstance(view, str))

@@ -17,28 +17,33 @@ def candidate_vectors(topics: Sequence[str], store: FeatureStore) -> Tensor:
     return store.vectors([f"a photo of {topic}" for topic in topics])
 
 
-def closeness(views: Tensor, is_caption: Tensor, candidates: Tensor) -> Tensor:
+class Closeness:
     """Each candidate's mean cosine to the unit vectors of an album's photos, or of their captions.
 
     All texts share much of their direction, which would make one vague candidate the closest to every
     caption. So captions and candidates are compared without the candidates' mean.
     """
-    centre = candidates.mean(0)
-    as_texts = normalize(views - centre, dim=-1) @ normalize(candidates - centre, dim=-1).T
-    return as_texts.where(is_caption[:, None], views @ candidates.T).mean(0)
+
+    def __init__(self, candidates: Tensor) -> None:
+        self._candidates, self._centre = candidates, candidates.mean(0)
+        self._centred = normalize(candidates - self._centre, dim=-1)
+
+    def __call__(self, views: Tensor, is_caption: Tensor) -> Tensor:
+        captions = normalize(views[is_caption] - self._centre, dim=-1)
+        return (self._candidates @ views[~is_caption].sum(0) + self._centred @ captions.sum(0)) / len(views)
 
 
 class VisualTopics:
     def __init__(self, candidates: Candidates, store: FeatureStore) -> None:
         """`store` keeps the vectors of texts. The photos' may lie in another."""
         self._candidates, self._store = candidates, store
-        self._vectors = candidate_vectors(candidates.topics, store)
+        self._closeness = Closeness(candidate_vectors(candidates.topics, store))
         self._places = {topic: at for at, topic in enumerate(candidates.topics)}
 
     def ranked(self, story: Story, views: Sequence[View], count: int) -> list[str]:
         """The closest first. With tags, only those of the story's photos compete, and there may be none."""
         is_caption = torch.tensor([isinstance(view, str) for view in views])
-        scores = closeness(self._store.vectors(views), is_caption, self._vectors)
+        scores = self._closeness(self._store.vectors(views), is_caption)
         topics: Sequence[str] = self._candidates.topics
         if self._candidates.tags:
             topics = list(dict.fromkeys(self._candidates.of(story)))

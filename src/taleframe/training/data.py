@@ -50,7 +50,8 @@ class Looker:
 
     def __init__(self, store: FeatureStore, *, captions: bool) -> None:
         self._store, self._captions = store, captions
-        self.photos: dict[View, Path] = {}  # what each view that it has given stands for
+        self._photos: dict[View, Path] = {}
+        self._sequences: dict[tuple[View, ...], tuple[Path, ...]] = {}
         self.counts = {"from_photos": 0, "from_captions": 0}
 
     def __call__(self, stories: Sequence[Story]) -> list[tuple[Story, tuple[View, ...]]]:
@@ -62,7 +63,14 @@ class Looker:
             )
             read = []
         for story, views in seen + read:
-            self.photos |= zip(views, story.photos, strict=True)
+            self._photos |= zip(views, story.photos, strict=True)
+            self._sequences[views] = story.photos
         self.counts["from_photos"] += len(seen)
         self.counts["from_captions"] += len(read)
         return seen + read
+
+    def photos_of(self, views: tuple[View, ...]) -> tuple[Path, ...]:
+        """What these stand for, or nothing if one is not of its giving. Two photos may share a caption."""
+        if not all(view in self._photos for view in views):
+            return ()
+        return self._sequences.get(views) or tuple(self._photos[view] for view in views)

@@ -74,7 +74,8 @@ class Trainer:
                     if stop or self._due(plan, stage, at, at.batch == len(batches)):
                         cost, found = self._validate(stage, at)
                         record |= {"validation_loss": None, **found}
-                        stop |= self._out_of_patience(at.costs.get(stage.name, []))
+                        last = stage.name == plan.stages[-1].name
+                        stop |= last and self._out_of_patience(at.costs.get(stage.name, []))
                     append_line(self._run / LOG, record)
                     if epoch_over := stop or at.batch == len(batches):
                         at.epochs.append(Epoch(stage.name, cost))

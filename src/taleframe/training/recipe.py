@@ -27,7 +27,7 @@ class Schedule(Settings):
     schedule: Literal["linear", "cosine", "constant"] = "linear"
     schedule_stretch: float = Field(default=1.0, ge=1)  # the decay is laid out for a run this much longer
     plateau_decay: float = Field(default=1.0, gt=0, le=1)  # at each validation no better than the last
-    patience: int = Field(default=0, ge=0)  # stop after so many validations with no new best; 0 is never
+    patience: int = Field(default=0, ge=0)  # the last stage ends after so many with no new best; 0 is never
     epsilon: float = Field(default=1e-8, gt=0)  # AdamW's
     amsgrad: bool = False
     weight_decay: float = Field(default=0.0, ge=0)
@@ -76,6 +76,10 @@ def read_recipe(source: str | Path, overrides: Mapping[str, object]) -> Recipe:
     values = _values(source)
     for key, value in overrides.items():
         *tables, name = key.strip().lower().split(".")
+        if tables == ["reinforce", "rewards"] and isinstance(values.setdefault("reinforce", {}), dict):
+            values["reinforce"].setdefault(
+                "rewards", RewardSettings().rewards
+            )  # the others keep their weights
         table = values
         for part in tables:
             table = table.setdefault(part, {})

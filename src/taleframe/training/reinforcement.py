@@ -1,7 +1,7 @@
 """The reinforcement stage, for any storyteller: it draws stories, and moves towards the better ones."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -37,12 +37,14 @@ class Rated(Example):
     advantages: tuple[float, ...] = ()  # one for each passage
 
 
-def plan_from(plan: Plan, photos: Mapping[View, Path], epochs: int) -> tuple[Plan, Albums]:
+def plan_from(
+    plan: Plan, photos_of: Callable[[tuple[View, ...]], tuple[Path, ...]], epochs: int
+) -> tuple[Plan, Albums]:
     """The storyteller's stories as one stage, and the album that each sequence of views shows."""
     stories = plan.stories or plan.stages[-1]
     # A storyteller may hide a photo from an example, and a reward then has nothing to go by.
     examples, validation = (
-        [each for each in own if all(view in photos for view in each.brief.views)]
+        [each for each in own if photos_of(each.brief.views)]
         for own in (stories.examples, stories.validation)
     )
     if not examples:
@@ -52,7 +54,7 @@ def plan_from(plan: Plan, photos: Mapping[View, Path], epochs: int) -> tuple[Pla
     albums = {
         views: Story(
             id=str(number),
-            photos=tuple(photos[view] for view in views),
+            photos=photos_of(views),
             captions=tuple((view,) for view in views if isinstance(view, str)),
         )
         for number, views in enumerate(sequences)

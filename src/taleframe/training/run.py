@@ -64,16 +64,17 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Pat
         counts = (f"{count:,}" for count in look.counts.values())
         log.info("Stories in use: %s with photos, %s with captions in their place.", *counts)
         if reinforcing := not recipe.train.epochs:
-            plan, albums = reinforcement.plan_from(plan, look.photos, recipe.reinforce.epochs)
+            plan, albums = reinforcement.plan_from(plan, look.photos_of, recipe.reinforce.epochs)
         record["stories"] = look.counts
         record["examples"] = digest([(stage.examples, stage.validation) for stage in plan.stages])
+        record["candidates"] = recipe.reinforce.own_candidates() if reinforcing else ""
         record["encoder"] = f"{storyteller.encoder.name} [{storyteller.encoder.identity}]"
         record["model"] = storyteller.config()
         if earlier:
             _require_same_inputs(out, earlier, record)
         objective: Objective = Likelihood(storyteller, runtime, recipe.train.batch_size)
         if reinforcing:
-            rate = Mixture(Setup(recipe.reinforce, *stories, list(albums.values()), runtime, opened))
+            rate = Mixture(Setup(recipe.reinforce, *stories, list(albums.values()), runtime, opened, store))
             objective = reinforcement.Reinforced(storyteller, recipe.reinforce, runtime, rate, albums)
         elif needs_start:
             storyteller.calibrate(plan, recipe.data, adopted=bool(recipe.train.start_from))
@@ -140,6 +141,10 @@ def _require_same_inputs(out: Path, earlier: Mapping[str, Any], record: Mapping[
     if earlier["examples"] != record["examples"]:
         raise TaleframeError(
             f"{out} was trained on other stories or photos. Restore them, or choose another --out."
+        )
+    if earlier.get("candidates", "") != record["candidates"]:
+        raise TaleframeError(
+            f"{out} was rewarded for other candidates. Restore them, or choose another --out."
         )
 
 

@@ -24,7 +24,7 @@ from taleframe.storytellers.tarn.lexicon import UNKNOWN, Lexicon
 from taleframe.storytellers.tarn.network import Network
 from taleframe.storytellers.tarn.stepper import TarnStepper
 from taleframe.topics.candidates import PACKAGED, read_candidates
-from taleframe.topics.visual import candidate_vectors, closeness
+from taleframe.topics.visual import Closeness, candidate_vectors
 
 _CONFIG = "The model's config.json"
 
@@ -134,7 +134,8 @@ class Tarn(Storyteller):
     def topics(self, briefs: Sequence[Brief]) -> list[str]:
         if not self._topics:
             return super().topics(briefs)
-        scores = (closeness(*self._vectors(brief.views), self.topic_vectors) for brief in briefs)
+        closeness = Closeness(self.topic_vectors)
+        scores = (closeness(*self._vectors(brief.views)) for brief in briefs)
         return [self._topics[int(own.argmax())].capitalize() for own in scores]
 
     def stepper(self, briefs: Sequence[Brief]) -> Stepper:
