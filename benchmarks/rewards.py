@@ -1,0 +1,114 @@
+"""Whether reinforcement raised the reward on validation stories, and whether it did so by cheating.
+
+python benchmarks/rewards.py VIST REINFORCED OTHER...
+
+Each model tells the first sequence of 300 validation albums from captions: by sampling, as in training,
+and with its own decoding, as users read it. The rewards are those of the first run. A difference is the first
+less the other.
+"""
+
+import argparse
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from taleframe.encoders.runtime import Runtime
+from taleframe.encoders.store import FeatureStore
+from taleframe.encoders.views import from_captions
+from taleframe.files import read_json
+from taleframe.metrics.base import Statistics
+from taleframe.metrics.significance import Resampler, interval
+from taleframe.rewards.base import Setup
+from taleframe.rewards.mixture import Mixture
+from taleframe.story import scored_passages
+from taleframe.storytellers.base import Brief, Example
+from taleframe.storytellers.folder import ModelFolder
+from taleframe.storytellers.teller import Job, Teller
+from taleframe.sweep.trials import trials_of
+from taleframe.text import as_scored
+from taleframe.topics.rake import language_topic
+from taleframe.training.data import train_and_validation
+from taleframe.training.objective import cut
+from taleframe.training.recipe import Reinforcement
+from taleframe.training.reinforcement import Reinforced
+
+AT_ONCE = 32
+
+
+def measure(model, seen, settings, rate, samples):
+    """By way of telling: each reward's mean for each sequence, and the stories."""
+    teller = Teller(ModelFolder.find(model), Runtime.choose(), None)
+    storyteller, albums = teller.storyteller, {views: story for story, views in seen}
+    learner = Reinforced(storyteller, settings, teller.runtime, rate, albums)
+    human = [Example(Brief(views), scored_passages(story)) for story, views in seen]
+    repeated = [example for example in human for _ in range(samples)]
+    torch.manual_seed(0)
+    with storyteller.using(FeatureStore.on_disk(storyteller.encoder)):
+        sampled = [s for some in cut(repeated, AT_ONCE) for s in learner.sample([e.brief for e in some])]
+        decoded = [
+            Example(Brief(()), story.sentences)
+            for jobs in cut([Job(story, views, 0) for story, views in seen], AT_ONCE)
+            for story in teller.tell_batch(jobs, teller.folder.decoding, lambda: None)
+        ]
+    return {
+        way: ({k: np.reshape(v, (len(seen), -1)).mean(1) for k, v in learner.rate(told, own).items()}, told)
+        for way, told, own in (("sampled", sampled, repeated), ("decoded", decoded, human))
+        if told
+    }
+
+
+def paired(differences):
+    rows = np.column_stack([differences, np.ones(len(differences))])
+    means = Resampler(len(rows), 1000, 0).bootstrap(
+        Statistics(rows, lambda sums: sums[..., 0] / sums[..., 1])
+    )
+    return "{:+.3f} [{:+.3f}, {:+.3f}]".format(differences.mean(), *interval(means))
+
+
+def cheating(told):
+    stories = [[as_scored(passage) for passage in each.passages] for each in told]
+    topics = list(map(language_topic, stories))
+    spread = [
+        max((sum(word in passage.split() for passage in story) for word in topic.split()), default=0)
+        for story, topic in zip(stories, topics, strict=True)
+    ]
+    ((commonest, count),) = Counter(topics).most_common(1)
+    return (
+        f"a topic word in 3 or more passages {np.mean(np.array(spread) >= 3):.0%}, "
+        f"commonest topic {commonest!r} {count / len(topics):.0%}, distinct topics {len(set(topics))}"
+    )
+
+
+def compare(options):
+    settings = Reinforcement.parse(
+        read_json(options.reinforced / "run.json")["recipe"]["reinforce"], "The run"
+    )
+    stories = trials_of(options.vist, "test", options.sequences)[0].stories
+    with ExitStack() as opened:
+        rate = Mixture(
+            Setup(settings, *train_and_validation(options.vist), stories, Runtime.choose(), opened)
+        )
+        first = None
+        for model in (options.reinforced, *options.others):
+            found = measure(model, from_captions(stories), settings, rate, options.samples)
+            for way, (rewards, told) in found.items():
+                print(f"{model}, {way}: {cheating(told)}")
+                for name, values in rewards.items():
+                    print(
+                        f"    {name:15}{values.mean():.3f} ",
+                        paired(first[way][0][name] - values) if first else "",
+                    )
+            first = first or found
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("vist", type=Path)
+    parser.add_argument("reinforced", type=Path)
+    parser.add_argument("others", nargs="+")
+    parser.add_argument("--sequences", type=int, default=300)
+    parser.add_argument("--samples", type=int, default=4, help="for each sequence")
+    compare(parser.parse_args())
