@@ -134,7 +134,7 @@ def test_it_learns_stories_by_heart_from_their_photos(frozen, data, tmp_path):
     changes = {
         "model__dropout": 0,
         "model__input_scale": 4,
-        "train__epochs": 50,
+        "train__epochs": 90,
         "decoding__max_tokens": 12,
     }
     overrides = tiny(frozen, **changes, **LIKELIHOOD_ONLY)
