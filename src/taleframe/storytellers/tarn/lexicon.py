@@ -11,7 +11,7 @@ from taleframe.errors import TaleframeError
 from taleframe.storytellers.style.capitals import CALENDAR, FEASTS
 from taleframe.text import as_scored, reading_form
 
-END, UNKNOWN = 0, 1
+END, UNKNOWN, FIRST_WORD = 0, 1, 2
 PASSAGE_WORDS = 29
 
 _FEWEST_WORDS = 10
@@ -23,7 +23,7 @@ class Lexicon:
         """`words` are spelt as they are to be read, so a name has its capital."""
         self.words = tuple(words)
         self._spellings = ("", "<unk>", *words)
-        self._tokens = {word.lower(): token for token, word in enumerate(words, start=2)}
+        self._tokens = {word.lower(): token for token, word in enumerate(words, start=FIRST_WORD)}
         self.vocabulary = Vocabulary(["", "", *(f" {word}" for word in words)], END)
         self.untidy = [token for word, token in self._tokens.items() if not _TIDY.fullmatch(word)]
         self.encode = lru_cache(maxsize=2**19)(self._encode)

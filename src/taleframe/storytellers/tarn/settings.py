@@ -33,6 +33,7 @@ class DataSettings(Settings):
 
     stories: int = Field(default=0, ge=0)  # drawn at random, the same for every seed
     validation_stories: int = Field(default=0, ge=0)
+    word_encoder: str = ""  # a text encoder from whose vectors those of the words start
     caption_epochs: int = Field(default=0, ge=0)  # the first epochs learn to write the captions
     polish_epochs: int = Field(
         default=0, ge=0

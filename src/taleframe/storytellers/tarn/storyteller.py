@@ -10,7 +10,7 @@ from torch.nn.functional import normalize
 
 from taleframe.decoding.filters import Banned, Filter
 from taleframe.decoding.stepping import Stepper, Tokens
-from taleframe.encoders.choice import load_pooled
+from taleframe.encoders.choice import load_pooled, load_text
 from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import JointEncoder, PooledEncoder, View
 from taleframe.errors import TaleframeError
@@ -20,9 +20,10 @@ from taleframe.storytellers.bridge import Bridge
 from taleframe.storytellers.frozen import Identity, absolute
 from taleframe.storytellers.style.bans import Bans
 from taleframe.storytellers.tarn import plan, settings
-from taleframe.storytellers.tarn.lexicon import UNKNOWN, Lexicon
+from taleframe.storytellers.tarn.lexicon import FIRST_WORD, UNKNOWN, Lexicon
 from taleframe.storytellers.tarn.network import Network
 from taleframe.storytellers.tarn.stepper import TarnStepper
+from taleframe.storytellers.tarn.warm_start import warm_start
 from taleframe.topics.candidates import PACKAGED, read_candidates
 from taleframe.topics.visual import Closeness, candidate_vectors
 
@@ -123,6 +124,10 @@ class Tarn(Storyteller):
     def calibrate(self, plan: Plan, settings: Any, *, adopted: bool) -> None:
         if self.bridge:
             self.bridge.fit_to(_views([each for stage in plan.stages for each in stage.examples]), self.store)
+        if settings.word_encoder and not adopted:
+            remedy = "Connect once, or name a local copy with --set data.word_encoder=FOLDER."
+            encoder = load_text(settings.word_encoder, Runtime(self._device, "float32"), remedy)
+            warm_start(self.network, encoder.encode_texts(self._lexicon.words), FIRST_WORD)
         if self._topics and not adopted:
             self.topic_vectors.copy_(candidate_vectors(self._topics, self.store))
 
