@@ -20,10 +20,11 @@ from taleframe.decoding.loop import decode
 from taleframe.decoding.settings import Decoding
 from taleframe.encoders.choice import load_pooled
 from taleframe.encoders.runtime import Runtime
-from taleframe.storytellers.tarn.lexicon import END, UNKNOWN, Lexicon
+from taleframe.storytellers.tarn.lexicon import END, FIRST_WORD, UNKNOWN, Lexicon
 from taleframe.storytellers.tarn.network import Network
 from taleframe.storytellers.tarn.settings import ModelSettings
 from taleframe.storytellers.tarn.stepper import TarnStepper
+from taleframe.storytellers.tarn.warm_start import warm_start
 from taleframe.training.objective import Likelihood
 from taleframe.training.recipe import read_recipe
 
@@ -125,6 +126,16 @@ def test_the_vocabulary_keeps_frequent_words_and_the_capitals_of_names():
     assert len(lexicon.encode("we " * 50)) == 30
 
 
+def test_words_that_a_text_encoder_finds_alike_start_alike():
+    network = network_for(4)[0]
+    marks = network.embedding.weight[:FIRST_WORD].clone()
+    warm_start(network, torch.tensor([[9, 1, 0], [9, 0, 1], [9, 1, 0.1], [9, 0.1, 1]]), FIRST_WORD)
+    for table in (network.embedding.weight, network.output.weight):
+        words = nn.functional.normalize(table[FIRST_WORD : FIRST_WORD + 4, :3], dim=1)
+        assert words[0] @ words[2] > 0.9 and words[0] @ words[1] < -0.9
+    assert torch.equal(network.embedding.weight[:FIRST_WORD], marks)
+
+
 def test_too_few_words_are_refused_naming_the_setting(frozen, data, tmp_path):
     with pytest.raises(TaleframeError, match=r"model\.min_count"):
         taleframe.train("tarn-paper", data=data, out=tmp_path, overrides=tiny(frozen, model__min_count=6))
@@ -198,6 +209,7 @@ def test_patience_does_not_end_a_run_that_has_seen_only_captions(frozen, caption
 
 def test_the_small_recipe_passes_through_its_stages_and_names_a_topic(frozen, captioned, tmp_path):
     changes = {"model__memory": 4, "train__epochs": 3, "data__caption_epochs": 1, "data__polish_epochs": 1}
+    changes["data__word_encoder"] = str(frozen / "bert")
     run = taleframe.train(
         "tarn-small", data=captioned, out=tmp_path / "run", overrides=tiny(frozen, **changes)
     )
