@@ -1,10 +1,9 @@
 """Whether reinforcement raised the reward on validation stories, and whether it did so by cheating.
 
-python benchmarks/rewards.py VIST REINFORCED OTHER...
+python benchmarks/rewards.py VIST MODEL...
 
 Each model tells the first sequence of 300 validation albums from captions: by sampling, as in training,
-and with its own decoding, as users read it. The rewards are those of the first run. A difference is the first
-less the other.
+and with the recipe's decoding, as users read it. Its rewards are then taken from each earlier model's.
 """
 
 import argparse
@@ -18,7 +17,6 @@ import torch
 from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import FeatureStore
 from taleframe.encoders.views import from_captions
-from taleframe.files import read_json
 from taleframe.metrics.base import Statistics
 from taleframe.metrics.significance import Resampler, interval
 from taleframe.rewards.base import Setup
@@ -32,17 +30,17 @@ from taleframe.text import as_scored
 from taleframe.topics.rake import language_topic
 from taleframe.training.data import train_and_validation
 from taleframe.training.objective import cut
-from taleframe.training.recipe import Reinforcement
+from taleframe.training.recipe import read_recipe
 from taleframe.training.reinforcement import Reinforced
 
 AT_ONCE = 32
 
 
-def measure(model, seen, settings, rate, samples):
+def measure(model, seen, recipe, rate, samples):
     """By way of telling: each reward's mean for each sequence, and the stories."""
     teller = Teller(ModelFolder.find(model), Runtime.choose(), None)
     storyteller, albums = teller.storyteller, {views: story for story, views in seen}
-    learner = Reinforced(storyteller, settings, teller.runtime, rate, albums)
+    learner = Reinforced(storyteller, recipe.reinforce, teller.runtime, rate, albums)
     human = [Example(Brief(views), scored_passages(story)) for story, views in seen]
     repeated = [example for example in human for _ in range(samples)]
     torch.manual_seed(0)
@@ -51,7 +49,7 @@ def measure(model, seen, settings, rate, samples):
         decoded = [
             Example(Brief(()), story.sentences)
             for jobs in cut([Job(story, views, 0) for story, views in seen], AT_ONCE)
-            for story in teller.tell_batch(jobs, teller.folder.decoding, lambda: None)
+            for story in teller.tell_batch(jobs, recipe.decoding, lambda: None)
         ]
     return {
         way: ({k: np.reshape(v, (len(seen), -1)).mean(1) for k, v in learner.rate(told, own).items()}, told)
@@ -83,32 +81,28 @@ def cheating(told):
 
 
 def compare(options):
-    settings = Reinforcement.parse(
-        read_json(options.reinforced / "run.json")["recipe"]["reinforce"], "The run"
-    )
+    recipe = read_recipe(options.recipe, {})
     stories = trials_of(options.vist, "test", options.sequences)[0].stories
     with ExitStack() as opened:
         rate = Mixture(
-            Setup(settings, *train_and_validation(options.vist), stories, Runtime.choose(), opened)
+            Setup(recipe.reinforce, *train_and_validation(options.vist), stories, Runtime.choose(), opened)
         )
-        first = None
-        for model in (options.reinforced, *options.others):
-            found = measure(model, from_captions(stories), settings, rate, options.samples)
+        earlier = []
+        for model in options.models:
+            found = measure(model, from_captions(stories), recipe, rate, options.samples)
             for way, (rewards, told) in found.items():
                 print(f"{model}, {way}: {cheating(told)}")
                 for name, values in rewards.items():
-                    print(
-                        f"    {name:15}{values.mean():.3f} ",
-                        paired(first[way][0][name] - values) if first else "",
-                    )
-            first = first or found
+                    differences = (paired(other[way][0][name] - values) for other in earlier)
+                    print(f"    {name:15}{values.mean():.3f}", *differences, sep="   ", flush=True)
+            earlier.append(found)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("vist", type=Path)
-    parser.add_argument("reinforced", type=Path)
-    parser.add_argument("others", nargs="+")
+    parser.add_argument("models", nargs="+")
+    parser.add_argument("--recipe", default="tarn-small", help="gives the rewards and the decoding")
     parser.add_argument("--sequences", type=int, default=300)
     parser.add_argument("--samples", type=int, default=4, help="for each sequence")
     compare(parser.parse_args())

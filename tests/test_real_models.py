@@ -35,6 +35,12 @@ def test_the_shipped_prefix_model_names_the_common_things():
     assert is_sound(story) and "coffee" in coffee and "cat" in cat and stars & {"star", "stars", "sky"}, story
 
 
+def test_the_shipped_tarn_model_tells_whole_passages_under_a_topic():
+    story = taleframe.tell(SAMPLES, model="tarn", precision="float32")
+    meal, cat, *_ = map(words, story.sentences)
+    assert is_sound(story) and story.topic and meal & {"restaurant", "coffee", "eat"} and "cat" in cat, story
+
+
 def test_each_passage_names_what_its_photo_shows(shipped):
     story = shipped.tell(SAMPLES, title="Launch day")
     shown = ["coffee espresso cup", "cat", "astronaut suit spacesuit", "rocket launch", "stars sky space"]

@@ -135,6 +135,19 @@ def test_reinforcement_teaches_what_is_rewarded(frozen, captioned, tmp_path):
     assert np.mean([row["bleu"] for row in log[-5:]]) > 1.2 * np.mean([row["bleu"] for row in log[:5]])
 
 
+def test_a_blend_lies_between_the_two_stages(frozen, captioned, tmp_path):
+    whole, part = (
+        taleframe.train(
+            "tarn-paper", data=captioned, out=tmp_path / str(b), overrides=tiny(frozen, reinforce__blend=b)
+        )
+        for b in (1, 0.25)
+    )
+    start, end, kept = (ModelFolder.find(run).weights() for run in (whole / "likelihood", whole, part))
+    name = "network.output.weight"
+    assert (end[name] - start[name]).abs().max() > 0.005
+    assert (kept[name] - start[name].lerp(end[name], 0.25)).abs().max() < 5e-4
+
+
 @pytest.mark.parametrize("stop_at", [2, 7])  # in each stage
 def test_a_stopped_run_carries_on_to_the_same_weights(
     frozen, captioned, tarn_run, tmp_path, monkeypatch, stop_at

@@ -35,11 +35,11 @@ class Schedule(Settings):
     validate_every: int = Field(default=0, ge=0)  # in steps; 0 is never
     validate_epochs: bool = True  # at the end of each, too. The last step is always validated.
     checkpoint_every: int = Field(default=10, ge=1)
+    blend: float = Field(default=1.0, gt=0, le=1)  # the model is kept this far from its start to its end
 
 
 class Training(Schedule):
     start_from: str = ""  # a model whose trained weights to carry on from
-    blend: float = Field(default=1.0, gt=0, le=1)  # the model is kept this far from its start to its end
     seed: int = Field(default=0, ge=0, lt=2**32)
 
 

@@ -52,7 +52,8 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Pat
             log.info("Stage 2 of 2: reinforcement.")
         torch.manual_seed(recipe.train.seed)
         storyteller = storyteller_class(recipe.kind).create(recipe.model, runtime)
-        needs_start = recipe.train.blend < 1 or not (out / CHECKPOINT).exists()
+        schedule = recipe.train if recipe.train.epochs else recipe.reinforce
+        needs_start = schedule.blend < 1 or not (out / CHECKPOINT).exists()
         record["start"] = earlier and earlier.get("start")
         if recipe.train.start_from and needs_start:
             record["start"] = _start_from(ModelFolder.find(recipe.train.start_from), recipe.kind, storyteller)
@@ -78,10 +79,9 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Pat
             objective = reinforcement.Reinforced(storyteller, recipe.reinforce, runtime, rate, albums)
         elif needs_start:
             storyteller.calibrate(plan, recipe.data, adopted=bool(recipe.train.start_from))
-        blended = _blending(storyteller, recipe.train.blend)
+        blended = _blending(storyteller, schedule.blend)
         write_atomically(out / RECORD, json.dumps(record, indent=2) + "\n")
         folder = ModelFolder(out, recipe.kind, recipe.decoding, record["model"])
-        schedule = recipe.reinforce if reinforcing else recipe.train
         Trainer(
             storyteller, objective, schedule, recipe.train.seed, runtime, out, lambda: folder.write(blended())
         ).fit(plan)
