@@ -1,5 +1,6 @@
 import logging
 import os
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -87,6 +88,36 @@ def frozen(tmp_path_factory):
 @pytest.fixture(scope="session")
 def captioned(tmp_path_factory):
     return captioned_file(tmp_path_factory.mktemp("captioned"))
+
+
+@pytest.fixture(scope="session")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := os.environ.get("TALEFRAME_TEST_CHROMIUM") or shutil.which("chromium")):
+        pytest.skip("there is no chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens an address in a new browser profile. No page may raise an error or call another site."""
+    contexts, faults = [], []
+
+    def open_page(address, phone=False):
+        size = {"width": 390, "height": 800} if phone else {"width": 1280, "height": 860}
+        contexts.append(browser.new_context(viewport=size, has_touch=phone, is_mobile=phone))
+        page = contexts[-1].new_page()
+        page.on("pageerror", faults.append)
+        page.on("request", lambda request: "//127.0.0.1:" in request.url or faults.append(request.url))
+        page.goto(address)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert not faults
 
 
 @dataclass

@@ -124,7 +124,7 @@ def test_an_album_gets_the_user_s_topics_and_leaves_no_photo_in_the_cache(topics
     album(tmp_path / "trip", 2, first_seed=900)
     (tmp_path / "mine.txt").write_text("lake\ncake\n")
     before, result = cached(), topics(tmp_path / "trip", "--candidates", tmp_path / "mine.txt")
-    assert result.out.splitlines()[1] in ("trip  lake, cake", "trip  cake, lake")
+    assert result.out.splitlines()[1] in ("trip   lake, cake", "trip   cake, lake")
     assert cached() == before
 
 

@@ -1,25 +1,45 @@
 """Turn ordered photos into a story. The names here are the whole public API."""
 
-from taleframe.api import Model, check, export, find_topics, generate, load, run_sweep, score, tell, train
+from taleframe.api import (
+    Model,
+    check,
+    create_study,
+    export,
+    find_topics,
+    generate,
+    load,
+    report_study,
+    run_sweep,
+    score,
+    tell,
+    train,
+)
 from taleframe.errors import TaleframeError
 from taleframe.metrics.results import Scores
 from taleframe.story import Story
+from taleframe.study.results import StudyReport
 from taleframe.topics.found import Topics
 from taleframe.version import __version__ as __version__
+from taleframe.web import serve, serve_study
 
 __all__ = [
     "Model",
     "Scores",
     "Story",
+    "StudyReport",
     "TaleframeError",
     "Topics",
     "check",
+    "create_study",
     "export",
     "find_topics",
     "generate",
     "load",
+    "report_study",
     "run_sweep",
     "score",
+    "serve",
+    "serve_study",
     "tell",
     "train",
 ]

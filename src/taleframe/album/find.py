@@ -1,7 +1,7 @@
 """Finding the photos in a folder, among everything else that phones and computers leave there."""
 
 import os
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from taleframe.errors import TaleframeError, first_line
 from taleframe.progress import log
@@ -21,11 +21,20 @@ def find(folder: Path) -> list[Path]:
         entries += len(folders) + len(names)
         if entries > MAX_ENTRIES:
             raise TaleframeError(f"{folder} holds over {MAX_ENTRIES:,} files. Name the folder of one album.")
-        folders[:] = [name for name in folders if name[0] != "." and name.lower() not in _SYSTEM_FOLDERS]
+        folders[:] = [name for name in folders if not _is_hidden(name)]
         photos += [
             Path(root, name) for name in names if name[0] != "." and Path(name).suffix.lower() in SUFFIXES
         ]
     return photos
+
+
+def is_clutter(name: PurePath) -> bool:
+    """Whether `find` would pass over a file of this name. One with no suffix may be a photo."""
+    return any(map(_is_hidden, name.parts)) or name.suffix.lower() not in ("", *SUFFIXES)
+
+
+def _is_hidden(name: str) -> bool:
+    return name[0] == "." or name.lower() in _SYSTEM_FOLDERS
 
 
 def _warn(error: OSError) -> None:

@@ -10,6 +10,8 @@ import typer
 from taleframe.cli.check import check
 from taleframe.cli.generate import generate
 from taleframe.cli.score import score
+from taleframe.cli.serve import serve
+from taleframe.cli.study import study
 from taleframe.cli.sweep import sweep
 from taleframe.cli.tell import tell
 from taleframe.cli.topics import topics
@@ -22,8 +24,9 @@ from taleframe.version import __version__
 app = typer.Typer(
     add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}
 )
-for command in (tell, topics, check, train, generate, score, sweep):
+for command in (tell, serve, topics, check, train, generate, score, sweep):
     app.command()(command)
+app.add_typer(study, name="study")
 
 
 @app.callback(invoke_without_command=True)

@@ -35,6 +35,11 @@ Base = Annotated[
     str | None,
     Option(metavar="FOLDER", help="A local copy of the frozen model; for prefix, the folder above both."),
 ]
+Host = Annotated[str, Option(metavar="ADDRESS", help="0.0.0.0 opens it to the network.")]
+Port = Annotated[int, Option(metavar="N", help="0 takes any that is free.")]
+AllowHosts = Annotated[
+    list[str] | None, Option("--allow-host", metavar="NAME", help="A name to answer to, such as a proxy's.")
+]
 Features = Annotated[str | None, Option(metavar="FILE", help="The feature store. [default: in your cache]")]
 
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from taleframe.decoding.settings import Decoding
-from taleframe.decoding.stepping import Draft, Tokens, Vocabulary
+from taleframe.decoding.stepping import Draft, Row, Tokens, Vocabulary
 
 Filter = Callable[[Draft, Tensor], None]
 
@@ -108,6 +108,32 @@ class VariedOpening:
         openings = [passage[0] for passage in draft.row.told[-self._n :] if passage]
         if not draft.tokens and len(openings) == self._n and len(set(openings)) == 1:
             log_probs[openings[0]] = -math.inf
+
+
+class OtherThan:
+    """The passage of one row opens with other words than any of its versions that were turned down.
+
+    It goes by the text, since a passage that comes back as text may split into other tokens.
+    """
+
+    def __init__(self, row: Row, versions: Sequence[str], vocabulary: Vocabulary) -> None:
+        self._row, self._pieces = row, [piece.lower() for piece in vocabulary.pieces]
+        stems = defaultdict[str, set[str]](set)
+        # At the second word, since "We" is seldom what was wrong.
+        for *before, word in filter(None, (version.lower().split()[:2] for version in versions)):
+            spaces = [" "] if before else [" ", ""]
+            stems["".join(before)] |= {
+                space + word[:end] for space in spaces for end in range(1, len(word) + 1)
+            }
+        self._next = {
+            opening: [token for token, piece in enumerate(self._pieces) if piece in own]
+            for opening, own in stems.items()
+        }
+
+    def __call__(self, draft: Draft, log_probs: Tensor) -> None:
+        if draft.row == self._row:
+            opening = "".join(self._pieces[token].strip() for token in draft.tokens)
+            log_probs[self._next.get(opening, [])] = -math.inf
 
 
 class WholePassage:

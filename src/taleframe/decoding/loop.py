@@ -21,15 +21,20 @@ def decode(
     lengths: Sequence[int],
     seeds: Sequence[int],
     filters: Sequence[Filter] = (),
+    begun: Sequence[tuple[Tokens, ...]] = (),
 ) -> Iterator[tuple[int, Tokens]]:
-    """Tell `lengths[a]` passages for each album a. Yields (album, passage) as each one is settled."""
+    """Tell `lengths[a]` passages for each album a. Yields (album, passage) as each one is settled.
+
+    `begun[a]` are its first passages, which count towards its length and are not yielded.
+    """
     if settings.guidance:
         stepper = Guided(stepper, settings.guidance)
     chooser = CHOOSERS[settings.decoder](settings, vocabulary.end, seeds)
     filters = [*filters, *filters_for(settings, vocabulary)]
     width = settings.beams if settings.decoder == "beam" and settings.whole_story else 1
     # The stories still in the running, each with the sum of its passages' scores.
-    totals = {Row(album): 0.0 for album, length in enumerate(lengths) if length}
+    begun = begun or [()] * len(lengths)
+    totals = {Row(album, told): 0.0 for album, told in enumerate(begun) if len(told) < lengths[album]}
     while totals:
         # A beam that runs on begins its next passage with the mean score of its earlier ones.
         drafts = [Draft(row, log_prob=total / max(1, len(row.told))) for row, total in totals.items()]
@@ -41,7 +46,7 @@ def decode(
             if width == 1:
                 yield album, rows[0].told[-1]
             elif last:
-                yield from ((album, passage) for passage in rows[0].told)
+                yield from ((album, passage) for passage in rows[0].told[len(begun[album]) :])
             for row, draft in zip([] if last else rows, ranked, strict=False):
                 totals[row] = before[draft.row] + _score(draft) if width > 1 else 0.0
 

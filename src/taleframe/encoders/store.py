@@ -104,7 +104,7 @@ class FeatureStore:
         if path:
             prepare_output(path)
         with self._clear_errors():
-            self._db = sqlite3.connect(path or ":memory:", timeout=60)
+            self._db = sqlite3.connect(path or ":memory:", timeout=60, check_same_thread=False)
             try:
                 self._claim()
             except Exception:
@@ -121,7 +121,16 @@ class FeatureStore:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._db.close()
+
+    def forget_all_but(self, newest: int) -> None:
+        with self._clear_errors(), self._db:
+            self._db.execute(
+                "DELETE FROM features WHERE rowid <= (SELECT max(rowid) FROM features) - ?", (newest,)
+            )
 
     def serves(self, encoder: Source) -> bool:
         return encoder.identity == self._encoder.identity

@@ -54,10 +54,10 @@ class System:
 class Options:
     protocol: str
     models: Mapping[str, str]  # by metric
-    timeout: float
-    spice: Path | None
-    device: str
-    precision: str
+    timeout: float = 60  # for Java's silence
+    spice: Path | None = None
+    device: str = "auto"
+    precision: str = "float32"
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ class Protocol:
 
     def choose(self, told: Sequence[Told], where: str) -> dict[str, Told]:
         """The system's story for each item that it covers, with the data set's photos if they are known."""
-        if not any(each.photos for each in told) and self._keyed_by_album(told, where):
+        if self.keyed_by_album(told, where):
             self._remark_on_strangers(
                 [each.key for each in told if each.key not in self._albums], told, where
             )
@@ -75,8 +75,10 @@ class Protocol:
             return f"album {item}"
         return f"the sequence of story {item} (photos {a_few(_photo_ids(self._stories[item].photos))})"
 
-    def _keyed_by_album(self, told: Sequence[Told], where: str) -> bool:
+    def keyed_by_album(self, told: Sequence[Told], where: str) -> bool:
         """Decided once for a file, because some numbers are both an album's id and a story's."""
+        if any(each.photos for each in told):
+            return False
         keys = {each.key for each in told}
         albums, stories = keys & self._albums.keys(), keys & self._stories.keys()
         if len(albums) == len(stories) and any(

@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from taleframe.metrics import LABELS, LOWER_IS_BETTER
 from taleframe.metrics.results import Score
 
-_INK, _ACCENT, _RULE = "#2b2620", "#b4532a", "#e4ddd0"
-_SERIES, _MARKERS = (_ACCENT, "#2a6f97", "#5c7a29", _INK), "os^Dv<>P"
+INK, _ACCENT, _RULE = "#2b2620", "#b4532a", "#e4ddd0"
+SERIES, _MARKERS = (_ACCENT, "#2a6f97", "#5c7a29", INK), "os^Dv<>P"
 _NAME_CHARACTERS, _MOST_POINTS = 24, 500
 
 
@@ -26,17 +26,16 @@ def intervals(metric: str, scores: dict[str, Score]) -> bytes:
     axes = figure.subplots()
     for row, score in enumerate(scores.values()):
         if score.value is not None:
-            colour = _INK if row else _ACCENT
+            colour = INK if row else _ACCENT
             axes.plot([score.value], [row], "o", color=colour, markersize=5)
             if score.low is not None and score.high is not None:
                 axes.plot([score.low, score.high], [row, row], color=colour, linewidth=1.6)
             if row == 0:
                 axes.axvline(score.value, color=_ACCENT, linewidth=0.7, linestyle=":")
-    names = [name if len(name) <= _NAME_CHARACTERS else f"…{name[1 - _NAME_CHARACTERS :]}" for name in scores]
-    axes.set_yticks(range(len(scores)), names, parse_math=False)
+    axes.set_yticks(range(len(scores)), map(short, scores), parse_math=False)
     axes.set_ylim(len(scores) - 0.5, -0.5)
     _dress(axes, metric, "x")
-    return _svg(figure, transparent=True)
+    return as_svg(figure, transparent=True)
 
 
 def panels(
@@ -60,7 +59,7 @@ def panels(
     for number, metric in enumerate(metrics, start=1):
         axes = figure.add_subplot(rows, columns, number)
         for at, (name, points) in enumerate(series.items()):
-            colour, marker = _SERIES[at % len(_SERIES)], _MARKERS[at // len(_SERIES) % len(_MARKERS)]
+            colour, marker = SERIES[at % len(SERIES)], _MARKERS[at // len(SERIES) % len(_MARKERS)]
             places = [x + 0.5 * ((at + 0.5) / len(series) - 0.5) for x in range(len(levels))]
             scores = [points[level][metric] for level in levels]
             values, lows, highs = np.array([(s.value, s.low, s.high) for s in scores], float).T
@@ -70,17 +69,17 @@ def panels(
             )
         axes.set_xticks(range(len(levels)), levels, parse_math=False)
         axes.set_xlim(-0.5, len(levels) - 0.5)
-        axes.set_xlabel(axis, color=_INK, fontsize=9, parse_math=False)
+        axes.set_xlabel(axis, color=INK, fontsize=9, parse_math=False)
         _dress(axes, metric, "y")
     if note:
-        figure.suptitle(note, x=0.01, ha="left", fontsize=9, color=_INK, parse_math=False)
+        figure.suptitle(note, x=0.01, ha="left", fontsize=9, color=INK, parse_math=False)
     if legend_rows:
         legend = figure.legend(
             axes.lines, list(series), loc="outside lower center", frameon=False, fontsize=9
         )
         for text in legend.get_texts():
             text.set_parse_math(False)
-    return _svg(figure, transparent=False)  # a Markdown page may be dark
+    return as_svg(figure, transparent=False)  # a Markdown page may be dark
 
 
 def curves(log: Sequence[Mapping[str, Any]], names: Sequence[str]) -> bytes:
@@ -99,23 +98,27 @@ def curves(log: Sequence[Mapping[str, Any]], names: Sequence[str]) -> bytes:
             axes.plot(steps[::every], values[::every], color=_RULE, linewidth=0.7)
             (shown["training, smoothed"],) = axes.plot(*(own[::every] for own in smooth), color=_ACCENT)
         if held := [(each["step"], each[key]) for each in log if (key := f"validation_{name}") in each]:
-            (shown["validation, greedy"],) = axes.plot(*np.array(held).T, "o", color=_SERIES[1], markersize=4)
-        axes.set_xlabel("step", color=_INK, fontsize=9)
+            (shown["validation, greedy"],) = axes.plot(*np.array(held).T, "o", color=SERIES[1], markersize=4)
+        axes.set_xlabel("step", color=INK, fontsize=9)
         _dress(axes, name.replace("_", " "), "y")
     figure.legend(shown.values(), shown, loc="outside lower center", ncols=2, frameon=False, fontsize=9)
-    return _svg(figure, transparent=False)
+    return as_svg(figure, transparent=False)
+
+
+def short(name: str) -> str:
+    return name if len(name) <= _NAME_CHARACTERS else f"…{name[1 - _NAME_CHARACTERS :]}"
 
 
 def _dress(axes: Axes, metric: str, measured: Literal["x", "y"]) -> None:
     title = LABELS.get(metric, metric) + " (lower is better)" * (metric in LOWER_IS_BETTER)
-    axes.set_title(title, loc="left", fontsize=10, fontweight="bold", color=_INK)
-    axes.tick_params(length=0, labelsize=9, colors=_INK)
+    axes.set_title(title, loc="left", fontsize=10, fontweight="bold", color=INK)
+    axes.tick_params(length=0, labelsize=9, colors=INK)
     axes.locator_params(measured, nbins=5)
     axes.grid(axis=measured, color=_RULE)
     axes.spines[:].set_visible(False)
 
 
-def _svg(figure: Figure, *, transparent: bool) -> bytes:
+def as_svg(figure: Figure, *, transparent: bool) -> bytes:
     # It warns of glyphs that the font lacks. The salt makes the same figure the same bytes.
     with warnings.catch_warnings(action="ignore"), rc_context({"svg.hashsalt": "taleframe"}):
         figure.savefig(svg := io.BytesIO(), format="svg", transparent=transparent, metadata={"Date": None})

@@ -1,21 +1,19 @@
 """What the self-contained pages share."""
 
 import base64
-import io
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
-from PIL import Image
 
-from taleframe.album.decode import decode
+from taleframe.album.copy import as_jpeg, shrunk
 from taleframe.errors import PhotoError
 
 ILLUSTRATED = 100  # sequences on one page; their thumbnails make about 7 MB
 
-_QUALITY, _THUMBNAIL = 82, 300
+_THUMBNAIL = 300
 
 
 @dataclass(frozen=True)
@@ -36,10 +34,8 @@ def fill(template: str, **values: object) -> str:
 
 
 def embed(photo: Path, longest_side: int) -> Embedded:
-    picture = decode(photo, longest_side)  # pixels alone: no position, camera or file name reaches the page
-    picture.thumbnail((longest_side, longest_side), Image.Resampling.LANCZOS)
-    picture.save(buffer := io.BytesIO(), "JPEG", quality=_QUALITY, optimize=True)
-    return Embedded(base64.b64encode(buffer.getvalue()).decode(), picture.width, picture.height)
+    picture = shrunk(photo, longest_side)
+    return Embedded(base64.b64encode(as_jpeg(picture)).decode(), picture.width, picture.height)
 
 
 def thumbnails(photos: Iterable[Path]) -> list[Embedded]:

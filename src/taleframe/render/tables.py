@@ -111,12 +111,20 @@ def latex(scores: Scores) -> str:
         [for_latex(system.name), str(system.n), *map(_latex_cell, system.scores.values())]
         for system in scores.systems
     ]
-    head, *body = (" & ".join(row) + r" \\" for row in (["System", "$n$", *labels], *rows))
     comments = [r"Needs \usepackage{booktabs}.", *notes(scores), *map(": ".join, signatures(scores))]
-    table = [rf"\begin{{tabular}}{{l{'r' * (len(labels) + 1)}}}", r"\toprule", head, r"\midrule", *body]
-    return "\n".join(
-        [*(f"% {comment}" for comment in comments), *table, r"\bottomrule", r"\end{tabular}", ""]
-    )
+    table = latex_rows([["System", "$n$", *labels], *rows])
+    return "\n".join([*(f"% {comment}" for comment in comments), table, ""])
+
+
+def latex_rows(rows: Sequence[Sequence[str]], left: int = 1) -> str:
+    head, *body = (" & ".join(row) + r" \\" for row in rows)
+    begin = rf"\begin{{tabular}}{{{'l' * left}{'r' * (len(rows[0]) - left)}}}"
+    return "\n".join([begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"])
+
+
+def plain_rows(rows: Sequence[Sequence[str]]) -> str:
+    columns = map(_aligned, zip(*rows, strict=True))
+    return "".join("".join(row).rstrip() + "\n" for row in zip(*columns, strict=True))
 
 
 def _difference_cell(score: Score) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 from taleframe.render.escape import sheet
 from taleframe.render.formats import choose
 from taleframe.render.html import ILLUSTRATED, fill, thumbnails
+from taleframe.render.tables import plain_rows
 from taleframe.text import one_line
 from taleframe.topics.found import Topics
 
@@ -15,8 +16,7 @@ def _text(found: Sequence[Topics]) -> str:
     rows = [("id", "visual topics", "language topic")]
     rows += [(one_line(each.id), ", ".join(each.visual), each.language) for each in found]
     columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
-    padded = [[cell.ljust(width) for cell in own] for own in columns if (width := max(map(len, own)))]
-    return "".join("  ".join(row).rstrip() + "\n" for row in zip(*padded, strict=True))
+    return plain_rows(list(zip(*columns, strict=True)))
 
 
 def _json(found: Sequence[Topics]) -> str:

@@ -183,3 +183,7 @@ class Storyteller(nn.Module, ABC):
     @abstractmethod
     def text(self, passage: Tokens) -> str:
         """The passage in the reading form."""
+
+    @abstractmethod
+    def tokens(self, passage: str) -> Tokens:
+        """As much of a person's passage as it can read, with no end token."""

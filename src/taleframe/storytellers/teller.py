@@ -1,11 +1,15 @@
 """A trained storyteller at work: from photos to a story."""
 
-from collections.abc import Mapping, Sequence
+import threading
+import weakref
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from taleframe.decoding.filters import Filter, OtherThan
 from taleframe.decoding.loop import decode
 from taleframe.decoding.settings import Decoding
+from taleframe.decoding.stepping import Draft, Row
 from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import FeatureStore
 from taleframe.errors import TaleframeError, one_of
@@ -16,12 +20,20 @@ from taleframe.storytellers.base import Brief, Storyteller, View
 from taleframe.storytellers.folder import ModelFolder
 from taleframe.text import reading_form
 
+_REMEMBERED = 600  # vectors of photos and texts: 70 MB for vlm
+
+# Is given the passages so far at every token, the last of them unfinished. It stops the story by raising.
+Watch = Callable[[list[str]], None]
+
 
 @dataclass(frozen=True)
 class Job:
     story: Story  # its title and voice steer the telling
     views: tuple[View, ...]
     seed: int
+    kept: tuple[str, ...] = ()  # the first passages
+    avoid: tuple[str, ...] = ()  # versions of the next
+    topic: str = ""  # as an earlier telling named it
 
 
 def decoding_for(folder: ModelFolder, decoder: str | None, changes: Mapping[str, object]) -> Decoding:
@@ -47,34 +59,58 @@ class Teller:
         self.folder, self.runtime = folder, runtime
         kind = storyteller_class(folder.kind)
         self.storyteller: Storyteller = kind.restore(folder.config, folder.weights(), runtime, base).eval()
-
-    def tell(self, story: Story, decoding: Decoding, seed: int) -> Story:
         # In memory, so that nothing of a person's photos is left in a cache.
-        with self.storyteller.using(FeatureStore(self.storyteller.encoder, None)) as store:
-            features, errors = store.fill(story.photos)
-            if errors:
-                raise errors[0]
-            job = Job(story, tuple(features[photo] for photo in story.photos), seed)
-            with progress("Writing", len(story.photos)) as advance:
-                told = self.tell_batch([job], decoding, advance)[0]
-        # A model that learnt VIST as it stands writes its placeholders, which only a score should see.
-        plain = (reading_form(text, was_cased=True) if "[" in text else text for text in told.sentences)
-        return replace(told, sentences=tuple(plain))
+        self._seen, self._busy = FeatureStore(self.storyteller.encoder, None), threading.RLock()
+        weakref.finalize(self, self._seen.close)
 
-    def tell_batch(self, jobs: Sequence[Job], decoding: Decoding, advance: Advance) -> list[Story]:
-        storyteller = self.storyteller
+    def look(self, photos: Sequence[Path]) -> tuple[View, ...]:
+        """Encode these photos, unless they were seen lately."""
+        with self._busy:
+            self._seen.forget_all_but(_REMEMBERED)
+            features, errors = self._seen.fill(photos)
+        if errors:
+            raise errors[0]
+        return tuple(features[photo] for photo in photos)
+
+    def tell(
+        self,
+        story: Story,
+        decoding: Decoding,
+        seed: int,
+        avoid: Sequence[str] = (),
+        watch: Watch | None = None,
+    ) -> Story:
+        """Tell the passages that the story lacks. The first of them is none of `avoid`."""
+        with self._busy:
+            self.storyteller.store = self._seen
+            job = Job(story, self.look(story.photos), seed, story.sentences, tuple(avoid), story.topic)
+            filters = [self._watching(watch, job, decoding)] if watch else []
+            with progress("Writing", len(story.photos), len(job.kept)) as advance:
+                told = self.tell_batch([job], decoding, advance, filters)[0]
+        return replace(told, sentences=(*job.kept, *map(_for_readers, told.sentences[len(job.kept) :])))
+
+    def tell_batch(
+        self, jobs: Sequence[Job], decoding: Decoding, advance: Advance, filters: Sequence[Filter] = ()
+    ) -> list[Story]:
+        storyteller, vocabulary = self.storyteller, self.storyteller.vocabulary
         headings = [storyteller.heading(job.story) for job in jobs]
-        untitled = {at: Brief(job.views) for at, job in enumerate(jobs) if not headings[at]}
-        named = storyteller.topics(list(untitled.values())) if untitled else []
-        topics = dict(zip(untitled, named, strict=True))
+        topics = {at: job.topic for at, job in enumerate(jobs) if not headings[at]}
+        if unnamed := [at for at in topics if not topics[at]]:
+            topics |= zip(unnamed, storyteller.topics([Brief(jobs[at].views) for at in unnamed]), strict=True)
         briefs = [
             Brief(job.views, topics.get(at, headings[at]), job.story.voice, at not in topics)
             for at, job in enumerate(jobs)
         ]
         lengths, seeds = [len(job.views) for job in jobs], [job.seed % 2**63 for job in jobs]
-        passages: list[list[str]] = [[] for _ in jobs]
-        stepper, filters = storyteller.stepper(briefs), storyteller.filters(briefs)
-        for at, tokens in decode(stepper, storyteller.vocabulary, decoding, lengths, seeds, filters):
+        passages = [list(job.kept) for job in jobs]
+        begun = [tuple(map(storyteller.tokens, job.kept)) for job in jobs]
+        filters = [*filters, *storyteller.filters(briefs)]
+        filters += [
+            OtherThan(Row(at, begun[at]), job.avoid, vocabulary) for at, job in enumerate(jobs) if job.avoid
+        ]
+        for at, tokens in decode(
+            storyteller.stepper(briefs), vocabulary, decoding, lengths, seeds, filters, begun
+        ):
             passages[at].append(storyteller.text(tokens))
             advance()
         return [
@@ -83,3 +119,18 @@ class Teller:
             )
             for at, job in enumerate(jobs)
         ]
+
+    def _watching(self, watch: Watch, job: Job, decoding: Decoding) -> Filter:
+        """A filter that changes nothing. Of competing beams, it shows only what is settled."""
+
+        def show(draft: Draft, _: object) -> None:
+            settled = () if decoding.decoder == "beam" and decoding.whole_story else draft.row.told
+            new = [*settled[len(job.kept) :], () if decoding.decoder == "beam" else draft.tokens]
+            watch([*job.kept, *(_for_readers(self.storyteller.text(tokens)) for tokens in new)])
+
+        return show
+
+
+def _for_readers(passage: str) -> str:
+    """A model that learnt VIST as it stands writes its placeholders, which only a score should see."""
+    return reading_form(passage, was_cased=True) if "[" in passage else passage

@@ -13,8 +13,8 @@ from taleframe.errors import TaleframeError, one_of
 from taleframe.metrics import metric_names
 from taleframe.settings import Settings
 from taleframe.text import one_line
+from taleframe.toml import flat, locate, read_toml
 from taleframe.training import recipe
-from taleframe.training.toml import flat, locate, read_toml
 
 PACKAGED = Path(__file__).parent / "grids"
 MAX_CELLS = 2000  # the largest packaged grid has 32 for each seed

@@ -28,8 +28,6 @@ from taleframe.training.data import train_and_validation
 FORMAT_VERSION = 1
 RECORD, SUMMARY = "sweep.json", "summary.json"  # a run has its summary once it is trained and checked
 
-_JAVA_TIMEOUT = 60
-
 
 class Sweep:
     def __init__(
@@ -49,8 +47,6 @@ class Sweep:
                 "protocol", grid.file.protocol or ("album" if data.is_dir() else "sequence"), PROTOCOLS
             ),
             models=request.models_for(grid.file.metric_models, LABELS),
-            timeout=_JAVA_TIMEOUT,
-            spice=None,
             device=str(runtime.device),
             precision=runtime.precision,
         )

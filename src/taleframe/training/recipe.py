@@ -11,7 +11,7 @@ from taleframe.errors import TaleframeError
 from taleframe.rewards.settings import RewardSettings
 from taleframe.settings import Settings
 from taleframe.storytellers import storyteller_class
-from taleframe.training.toml import locate, read_toml
+from taleframe.toml import locate, read_toml
 
 PACKAGED = Path(__file__).parent / "recipes"
 

@@ -18,12 +18,12 @@ from taleframe.rewards.mixture import TOTAL, Mixture, check_rewards
 from taleframe.storytellers import storyteller_class
 from taleframe.storytellers.base import Storyteller
 from taleframe.storytellers.folder import CONFIG, WEIGHTS, ModelFolder
+from taleframe.toml import flat
 from taleframe.training import reinforcement
 from taleframe.training.data import Looker, train_and_validation
 from taleframe.training.loop import CHECKPOINT, LOG, Trainer
 from taleframe.training.objective import Likelihood, Objective
 from taleframe.training.recipe import Recipe
-from taleframe.training.toml import flat
 from taleframe.version import __version__
 
 FORMAT_VERSION = 1

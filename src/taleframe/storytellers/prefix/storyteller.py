@@ -212,6 +212,9 @@ class Prefix(Storyteller):
         text = self._language.decode(passage)
         return text[:1].upper() + text[1:] if self._settings.for_readers else text
 
+    def tokens(self, passage: str) -> Tokens:
+        return self._language.encode(passage)[:PASSAGE_TOKENS]
+
     def _cue(self, brief: Brief, earlier: Sequence[str]) -> Cue:
         context = context_of(brief.title, earlier, self._settings.context_length)
         return Cue(brief.views[len(earlier)], context, last=len(earlier) == len(brief.views) - 1)

@@ -155,6 +155,9 @@ class Tarn(Storyteller):
     def text(self, passage: Tokens) -> str:
         return self._lexicon.text(passage)
 
+    def tokens(self, passage: str) -> Tokens:
+        return self._lexicon.encode(passage)[:-1]
+
     def _build(self, lexicon: Lexicon, topics: tuple[str, ...]) -> None:
         model, width = self._settings, self.encoder.width
         self._lexicon, self._topics, self.vocabulary = lexicon, topics, lexicon.vocabulary

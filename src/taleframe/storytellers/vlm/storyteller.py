@@ -142,6 +142,9 @@ class Vlm(Storyteller):
         text = self._prompter.text(passage)
         return text[:1].upper() + text[1:]
 
+    def tokens(self, passage: str) -> Tokens:
+        return self._prompter.passage(passage)
+
     def _conversation(self, example: Example) -> tuple[list[Piece], list[range]]:
         """The example's pieces, and where each passage lies in them with its end token."""
         end = self.vocabulary.end

@@ -1,4 +1,4 @@
-"""TOML files, packaged or a user's own, as recipes and grids are."""
+"""TOML files, packaged or a user's own, as recipes, grids and a study's texts are."""
 
 import tomllib
 from pathlib import Path

@@ -1,0 +1,22 @@
+"""The public functions. Each imports what it needs on first use, so that `import taleframe` is instant."""
+
+from taleframe.api.albums import Model, find_topics, load, tell
+from taleframe.api.documents import export
+from taleframe.api.experiments import check, generate, run_sweep, train
+from taleframe.api.scores import score
+from taleframe.api.studies import create_study, report_study
+
+__all__ = [
+    "Model",
+    "check",
+    "create_study",
+    "export",
+    "find_topics",
+    "generate",
+    "load",
+    "report_study",
+    "run_sweep",
+    "score",
+    "tell",
+    "train",
+]

@@ -1,0 +1,57 @@
+"""Results as documents."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from taleframe.api.arguments import optional_path
+from taleframe.errors import TaleframeError
+from taleframe.files import StrPath, write_atomically
+from taleframe.metrics.results import Scores
+from taleframe.story import Story
+from taleframe.study.results import StudyReport
+from taleframe.topics.found import Topics
+
+if TYPE_CHECKING:
+    pass
+
+
+def export(
+    result: Story | Scores | StudyReport | Sequence[Topics],
+    file: StrPath | None = None,
+    *,
+    format: str | None = None,
+) -> str:
+    """Return a result as a document, and write it to `file` if one is given.
+
+    A story can be text, json, md or html; scores can be table, json, csv, md, latex or html; topics can be
+    text, json, csv or html; a study's report can be table, json, latex, html, or csv for the raw ratings.
+    Without `format`, the file's suffix decides.
+    """
+    path = optional_path(file)
+    if isinstance(result, Scores):
+        from taleframe.render import scores
+
+        written = scores.WRITERS[scores.format_for(format, path)](result)
+    elif isinstance(result, StudyReport):
+        from taleframe.study import documents
+
+        written = documents.WRITERS[documents.format_for(format, path)](result)
+    elif not isinstance(result, Story):
+        from taleframe.render import topics
+
+        if not all(isinstance(each, Topics) for each in result):
+            raise TaleframeError(
+                "Only one story, scores, a study's report or a list of topics can be exported."
+            )
+        written = topics.WRITERS[topics.format_for(format, path)](result)
+    else:
+        from taleframe.render import stories
+
+        format = stories.format_for(format, path)
+        if format != "json" and len(result.sentences) != len(result.photos):
+            raise TaleframeError(f"The story {result.id} lacks a passage for each photo. Tell it first.")
+        written = stories.WRITERS[format](result, path.parent if path else Path())
+    if path:
+        write_atomically(path, written)
+    return written

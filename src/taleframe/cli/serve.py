@@ -1,0 +1,32 @@
+from typing import Annotated
+
+from typer import Option
+
+from taleframe import web
+from taleframe.cli import options
+
+
+def serve(
+    models: Annotated[
+        list[str] | None,
+        Option(
+            "--model", metavar="MODEL", help="One to offer; repeat it for more. [default: the three shipped]"
+        ),
+    ] = None,
+    host: options.Host = "127.0.0.1",
+    port: options.Port = 8000,
+    allow_hosts: options.AllowHosts = None,
+    device: options.Device = "auto",
+    precision: options.Precision = "auto",
+    base: options.Base = None,
+) -> None:
+    """Open a page for telling stories. On a network it needs a token, from TALEFRAME_TOKEN or at random."""
+    web.serve(
+        models or web.SHIPPED,
+        host=host,
+        port=port,
+        allow_hosts=allow_hosts or (),
+        device=device,
+        precision=precision,
+        base=base,
+    )

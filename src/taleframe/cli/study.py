@@ -1,0 +1,105 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, Typer
+
+from taleframe import api, web
+from taleframe.cli import options
+from taleframe.files import prepare_output
+
+study = Typer(rich_markup_mode=None, help="Have people rate stories: create a study, serve it, report on it.")
+
+
+@study.command()
+def create(
+    systems: Annotated[
+        list[str], Argument(metavar="STORIES...", help="A file for each system, and `human`.")
+    ],
+    data: options.Data,
+    out: Annotated[str, Option(metavar="STUDY", help="A new folder.")],
+    split: options.Split = None,
+    sequences: Annotated[int, Option(metavar="N", help="Photo sequences to sample.")] = 100,
+    ratings: Annotated[int, Option(metavar="N", help="For each story.")] = 3,
+    per_rater: Annotated[
+        int | None,
+        Option(metavar="N", help="Stories for a rater. [default: 32, or the nearest that balances]"),
+    ] = None,
+    seed: Annotated[int, Option(metavar="N", help="For the sample and the design.")] = 0,
+    texts: Annotated[
+        str | None, Option(metavar="FILE", help="Your own consent text and others, in TOML.")
+    ] = None,
+    practice: Annotated[
+        str | None, Option(metavar="FILE", help="A stories file of practice stories.")
+    ] = None,
+    code: Annotated[str | None, Option(metavar="TEXT", help="The completion code. [default: random]")] = None,
+) -> None:
+    """Lay out a balanced study, and say how many raters it needs."""
+    raters = api.create_study(
+        systems,
+        data=data,
+        out=out,
+        split=split,
+        sequences=sequences,
+        ratings=ratings,
+        per_rater=per_rater,
+        seed=seed,
+        texts=texts,
+        practice=practice,
+        code=code,
+    )
+    options.show(f"{out} needs {raters:,} raters. Read its texts.toml, then run `taleframe study serve`.\n")
+
+
+@study.command()
+def serve(
+    folder: Annotated[str, Argument(metavar="STUDY")],
+    host: options.Host = "127.0.0.1",
+    port: options.Port = 8000,
+    allow_hosts: options.AllowHosts = None,
+    patience: Annotated[
+        float, Option(metavar="MINUTES", help="A rater who is away for longer may lose their place.")
+    ] = 30,
+) -> None:
+    """Show a study to its raters. After a stop, they carry on where they were."""
+    web.serve_study(folder, host=host, port=port, allow_hosts=allow_hosts or (), patience=patience)
+
+
+@study.command()
+def report(
+    source: Annotated[str, Argument(metavar="STUDY_OR_CSV")],
+    format: Annotated[
+        str | None,
+        Option(metavar="NAME", help="table, json, latex, html, or csv for the ratings. [default: by -o]"),
+    ] = None,
+    output: options.Output = None,
+    metrics: Annotated[
+        list[str] | None, Option(metavar="A,B", help="To correlate with the scales. [default: as in score]")
+    ] = None,
+    without_flagged: Annotated[bool, Option("--without-flagged", help="Leave out flagged raters.")] = False,
+    stories: Annotated[
+        list[str] | None, Option(metavar="FILE", help="For a CSV: a system's stories, or `human`. Repeat it.")
+    ] = None,
+    data: Annotated[str | None, Option("--data", metavar="DATA", help="For a CSV: the data set.")] = None,
+    split: options.Split = None,
+    device: options.Device = "auto",
+) -> None:
+    """Give means, tests, agreement and flagged raters, for a study or a ratings file."""
+    from taleframe.corpus import refuse_overwriting
+    from taleframe.study.documents import format_for
+    from taleframe.study.folder import RATINGS, RECORD, TEXTS
+
+    format = format_for(format, output)  # a mistake here should not cost the work
+    if output:
+        own = [Path(source, name) for name in ("", RATINGS, RECORD, TEXTS)]
+        refuse_overwriting(output, [*own, *map(Path, filter(None, [data, *(stories or [])]))])
+        prepare_output(output)
+    found = api.report_study(
+        source,
+        stories=stories,
+        data=data,
+        split=split,
+        metrics=metrics,
+        without_flagged=without_flagged,
+        device=device,
+    )
+    options.deliver(api.export(found, output, format=format), output)

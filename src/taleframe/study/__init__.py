@@ -1,0 +1,1 @@
+"""Human rating studies: their design, their store and their analysis."""

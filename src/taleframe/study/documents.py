@@ -1,0 +1,125 @@
+"""A study's report as documents. A new format is one function and one line in `WRITERS`."""
+
+import base64
+import json
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from taleframe.metrics import LABELS
+from taleframe.render import tables
+from taleframe.render.escape import for_latex
+from taleframe.render.formats import choose
+from taleframe.render.html import fill
+from taleframe.study.ratings import as_csv
+from taleframe.study.results import Correlation, Mean, ScaleReport, StudyReport
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class _Table:
+    title: str
+    rows: list[list[str]]  # the first is the heading
+    left: int = 1  # columns of text, before those of numbers
+
+
+def _tables(report: StudyReport) -> list[_Table]:
+    scales, heads = list(report.scales.values()), [name.capitalize() for name in report.scales]
+    means = [[system, *(_mean(scale.means.get(system)) for scale in scales)] for system in report.systems]
+    tests = [["ANOVA", *map(_anova, scales)], ["Krippendorff's alpha", *(_figure(s.alpha) for s in scales)]]
+    found = [
+        _Table("Means of the item means, with 95% intervals", [["System", *heads], *means]),
+        _Table("Differences between systems, and agreement between raters", [["", *heads], *tests]),
+    ]
+    pairs: dict[tuple[str, str], list[str]] = {}
+    for at, scale in enumerate(scales):
+        for each in scale.tukey:
+            cells = pairs.setdefault((each.system, each.less), ["n/a"] * len(scales))
+            cells[at] = f"{each.difference:+.2f}{_star(each.p)} ({_p(each.p)})"
+    if pairs:
+        rows = [["System", "Less", *heads], *([*pair, *cells] for pair, cells in pairs.items())]
+        found.append(_Table("Tukey's HSD", rows, left=2))
+    if metrics := scales[0].correlations:
+        rows = [[LABELS[m], *(_correlation(scale.correlations[m]) for scale in scales)] for m in metrics]
+        found.append(_Table("Spearman correlation with each metric, over items", [["Metric", *heads], *rows]))
+    if report.flagged:
+        found.append(_Table("Flagged raters", [["Rater", "Why"], *map(list, report.flagged.items())], left=2))
+    return found
+
+
+def _notes(report: StudyReport) -> list[str]:
+    counts = f"Raters: {report.raters:,}. Ratings: {report.ratings:,}."
+    return [f"{counts} A star marks p < {tables.SIGNIFICANT}.", *report.notes]
+
+
+def _figure(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.2f}"
+
+
+def _mean(mean: Mean | None) -> str:
+    if mean is None or mean.low is None:
+        return _figure(mean.value if mean else None)
+    return f"{mean.value:.2f} [{mean.low:.2f}, {mean.high:.2f}]"
+
+
+def _star(p: float | None) -> str:
+    return "*" if p is not None and p < tables.SIGNIFICANT else ""
+
+
+def _p(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.3f}"
+
+
+def _anova(scale: ScaleReport) -> str:
+    test = scale.anova
+    return "n/a" if test.p is None else f"F({test.df[0]}, {test.df[1]}) = {test.f:.2f}, {_p(test.p)}"
+
+
+def _correlation(found: Correlation) -> str:
+    return _figure(found.rho) + _star(found.p)
+
+
+def _terminal(report: StudyReport) -> str:
+    blocks = [f"{table.title}\n{tables.plain_rows(table.rows)}" for table in _tables(report)]
+    return "\n".join([*blocks, *_notes(report), ""])
+
+
+def _json(report: StudyReport) -> str:
+    fields = {key: value for key, value in asdict(replace(report, _raw=[])).items() if key != "_raw"}
+    return json.dumps(fields | {"format_version": FORMAT_VERSION}, indent=2) + "\n"
+
+
+def _latex(report: StudyReport) -> str:
+    lines = [f"% {note}" for note in (r"Needs \usepackage{booktabs}.", *_notes(report))]
+    for table in _tables(report):
+        rows = [list(map(for_latex, row)) for row in table.rows]
+        lines += ["", f"% {table.title}", tables.latex_rows(rows, table.left)]
+    return "\n".join([*lines, ""])
+
+
+def _html(report: StudyReport) -> str:
+    from taleframe.render.heat_map import heat_map  # which brings matplotlib
+
+    maps = {
+        name: heat_map(
+            name.capitalize(), {(c.system, c.less): (c.difference, _star(c.p)) for c in scale.tukey}
+        )
+        for name, scale in report.scales.items()
+        if scale.tukey
+    }
+    plots = {name: base64.b64encode(svg).decode() for name, svg in maps.items()}
+    return fill("study.html", tables=_tables(report), notes=_notes(report), plots=plots)
+
+
+WRITERS: dict[str, Callable[[StudyReport], str]] = {
+    "table": _terminal,
+    "json": _json,
+    "latex": _latex,
+    "html": _html,
+    "csv": lambda report: as_csv(report._raw),
+}
+
+
+def format_for(name: str | None, file: Path | None) -> str:
+    return choose(name, file, WRITERS)

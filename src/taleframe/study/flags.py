@@ -1,0 +1,26 @@
+"""Raters who may not have read the stories."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from statistics import median
+
+from taleframe.study.ratings import Rating
+
+HASTY_SECONDS, SAME_SHARE, FEWEST_TO_FLAG = 5, 0.9, 4
+
+
+def flags(ratings: Iterable[Rating]) -> dict[str, str]:
+    """Why, by rater."""
+    given, found = defaultdict[str, list[Rating]](list), {}
+    for each in ratings:
+        given[each.rater].append(each)
+    for rater, own in sorted(given.items()):
+        reasons, times = [], [each.seconds for each in own if each.seconds is not None]
+        same = Counter(tuple(each.scores.items()) for each in own).most_common(1)[0][1]
+        if len(own) >= FEWEST_TO_FLAG and same >= SAME_SHARE * len(own):
+            reasons.append(f"the same answers for {same} of {len(own)} stories")
+        if len(times) >= FEWEST_TO_FLAG and median(times) < HASTY_SECONDS:
+            reasons.append(f"a median of {median(times):.1f} seconds a story")
+        if reasons:
+            found[rater] = "; ".join(reasons)
+    return found

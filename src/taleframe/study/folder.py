@@ -1,0 +1,49 @@
+"""The study folder. It holds its own photos, so it can be copied to a server and back."""
+
+from pathlib import Path
+from typing import Literal
+
+from taleframe.errors import TaleframeError
+from taleframe.files import read_json
+from taleframe.settings import Settings
+from taleframe.study.design import Item
+
+FORMAT_VERSION = 1
+RECORD, TEXTS, PHOTOS, RATINGS = "study.json", "texts.toml", "photos", "ratings.sqlite"
+
+
+class Sequence(Settings):
+    id: str
+    photos: tuple[int, ...]
+    stories: tuple[str, ...]  # of each system, as raters read them
+    scored: tuple[str, ...]  # and in the scoring form
+    references: tuple[str, ...]
+
+
+class Practice(Settings):
+    photos: tuple[int, ...]
+    story: str
+    note: str = ""  # shown beside it
+
+
+class Study(Settings):
+    format_version: Literal[1] = 1
+    seed: int
+    code: str  # for a rater who has finished
+    token: str  # for the researcher's progress view
+    systems: tuple[str, ...]
+    practice: tuple[Practice, ...]
+    sequences: tuple[Sequence, ...]
+    lists: tuple[tuple[Item, ...], ...]  # one for each rater
+
+    @classmethod
+    def open(cls, folder: Path) -> "Study":
+        if not (folder / RECORD).is_file():
+            raise TaleframeError(f"{folder} is not a study. Make one with `taleframe study create`.")
+        if (version := (record := read_json(folder / RECORD)).get("format_version")) != FORMAT_VERSION:
+            raise TaleframeError(f"{folder} is a study of format {version}. Upgrade Taleframe.")
+        return cls.parse(record, str(folder / RECORD))
+
+
+def photo_path(folder: Path, number: int) -> Path:
+    return folder / PHOTOS / f"{number}.jpg"

@@ -1,0 +1,92 @@
+"""The photo sequences that every system has told, with their stories in one reading form."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from taleframe import corpus
+from taleframe.corpus.outputs import Told
+from taleframe.errors import TaleframeError
+from taleframe.metrics import request
+from taleframe.metrics.protocols import Protocol
+from taleframe.story import Story
+from taleframe.text import as_scored, reading_form, scoring_form
+
+HUMAN = "human"
+MAX_SYSTEMS, MAX_CHARACTERS = 50, 20_000
+
+
+@dataclass(frozen=True)
+class Tellings:
+    """One photo sequence, and what was told of it."""
+
+    id: str  # that of its lowest story
+    photos: tuple[Path, ...]
+    stories: dict[str, str]  # by system, as raters read them
+    scored: dict[str, str]  # and in the scoring form
+    references: tuple[str, ...]  # the album's human stories, less the one that is rated
+
+
+def gather(systems: Any, data: Path, split: str | None) -> list[Tellings]:
+    """`systems` is as `score` takes them. The name `human` stands for the data set's own stories."""
+    stories = corpus.read_split(data, split, with_captions=False)[1]
+    sequences, albums = Protocol("sequence", stories), Protocol("album", stories)
+    human = {key: Told(key, _passages(own[0]), own[0].photos) for key, own in sequences.items.items()}
+    others, with_human = _apart_from_human(systems)
+    told = {HUMAN: human} if with_human else {}
+    for name, own in request.told_by(others, sequences.ids).items() if others else ():
+        if name in told:
+            raise TaleframeError(f"Two systems are named {name}. Rename the file.")
+        told[name] = _by_sequence(own, name, sequences, albums)
+    if not 2 <= len(told) <= MAX_SYSTEMS:
+        raise TaleframeError(f"A study compares 2 to {MAX_SYSTEMS} systems. Name stories files, and `human`.")
+    album_of = {story.id: own for own in albums.items.values() for story in own}
+    found = []
+    for key in sequences.items:
+        texts = {name: " ".join(own[key].passages) for name, own in told.items() if key in own}
+        if len(texts) == len(told) and all(map(str.strip, texts.values())):
+            if long := [name for name, text in texts.items() if len(text) > MAX_CHARACTERS]:
+                raise TaleframeError(
+                    f"The story of {long[0]} for {key} is over the limit of {MAX_CHARACTERS:,} characters. "
+                    "Shorten it."
+                )
+            references = (" ".join(_passages(s)) for s in album_of[key] if not (with_human and s.id == key))
+            stories_read = {name: as_read(text) for name, text in texts.items()}
+            scored = {name: as_scored(text) for name, text in texts.items()}
+            found.append(
+                Tellings(key, human[key].photos, stories_read, scored, tuple(filter(None, references)))
+            )
+    return found
+
+
+def as_read(text: str) -> str:
+    """By way of the scoring form, so that no system shows by its capitals, spacing or placeholders."""
+    return reading_form(scoring_form(text), was_cased=not text.islower())
+
+
+def _passages(story: Story) -> tuple[str, ...]:
+    return story.anonymised or story.sentences or (story.text,)
+
+
+def _apart_from_human(systems: Any) -> tuple[Any, bool]:
+    def is_human(system: object) -> bool:
+        return isinstance(system, str) and system.strip().lower() == HUMAN
+
+    if isinstance(systems, dict):
+        named = {name: system for name, system in systems.items() if not is_human(system)}
+        return named, len(named) < len(systems)
+    listed = [systems] if isinstance(systems, str | Path) else list(systems)
+    return [system for system in listed if not is_human(system)], any(map(is_human, listed))
+
+
+def _by_sequence(told: Sequence[Told], name: str, sequences: Protocol, albums: Protocol) -> dict[str, Told]:
+    if not albums.keyed_by_album(told, name):
+        return sequences.choose(told, name)
+    # Raters judge a story against its photos, and those are known only where an album has one sequence.
+    if not (placed := [each for each in albums.choose(told, name).values() if each.photos]):
+        raise TaleframeError(
+            f"{name} is keyed by album, so it does not say which photos a story is about. "
+            "Give a file that is keyed by story or by photos."
+        )
+    return sequences.choose(placed, name)

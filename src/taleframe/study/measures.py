@@ -1,0 +1,63 @@
+"""The automatic scores of the stories that were rated."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from taleframe.errors import TaleframeError
+from taleframe.metrics import LABELS
+from taleframe.metrics.base import Options
+from taleframe.metrics.scoring import Scorer
+from taleframe.metrics.systems import Builder
+from taleframe.study.analysis import Measures
+from taleframe.study.folder import Study, photo_path
+from taleframe.study.material import Tellings
+from taleframe.study.ratings import Rating
+
+
+def material_of(folder: Path, study: Study) -> list[Tellings]:
+    return [
+        Tellings(
+            each.id,
+            tuple(photo_path(folder, number) for number in each.photos),
+            dict(zip(study.systems, each.stories, strict=True)),
+            dict(zip(study.systems, each.scored, strict=True)),
+            each.references,
+        )
+        for each in study.sequences
+    ]
+
+
+def measure(
+    material: Sequence[Tellings], ratings: Sequence[Rating], metrics: Sequence[str], options: Options
+) -> tuple[Measures, list[str]]:
+    """Each rated item's own scores, and a note on whatever has none."""
+    sequences, systems = ({name.casefold(): name for name in own} for own in _names(ratings))
+    rated = [each for each in material if each.id.casefold() in sequences]
+    if not rated or not (names := [name for name in rated[0].scored if name.casefold() in systems]):
+        raise TaleframeError(
+            "The ratings name none of these stories. A system goes by its file's name, and a sequence by "
+            "its lowest story id."
+        )
+    told = {name: [each.scored[name] for each in rated] for name in names}
+    built = [
+        replace(own, items=[replace(i, photos=each.photos) for i, each in zip(own.items, rated, strict=True)])
+        for own in Builder(True, "split").from_strings(told, [each.references for each in rated], False)
+    ]
+    scorer, settings = Scorer(metrics, options), dict.fromkeys(("protocol", "split", "tok", "idf"), "")
+    scores = scorer.summarise(built, scorer.measure(built), settings, 1, 0)
+    found = {
+        metric: {
+            (sequences[each.id.casefold()], systems[system.name.casefold()]): value
+            for system in scores.systems
+            for each, value in zip(rated, system.scores[metric].items.values(), strict=True)
+            if value is not None
+        }
+        for metric in metrics
+    }
+    notes = [f"No {LABELS[metric]}: {scores[metric].reason}" for metric in metrics if not found[metric]]
+    return {metric: own for metric, own in found.items() if own}, notes
+
+
+def _names(ratings: Sequence[Rating]) -> tuple[set[str], set[str]]:
+    return {each.sequence for each in ratings}, {each.system for each in ratings}

@@ -1,0 +1,147 @@
+"""Raters and their ratings, in SQLite. A rating is on the disk before it is acknowledged."""
+
+import secrets
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from taleframe.errors import TaleframeError, first_line
+from taleframe.study.folder import RATINGS, Study
+from taleframe.study.ratings import FINISHED, REPLACED, UNFINISHED, Rating
+from taleframe.study.texts import SCALES
+
+FORMAT_VERSION = 1
+
+_TABLES = f"""
+CREATE TABLE raters (
+    number INTEGER PRIMARY KEY,
+    participant TEXT UNIQUE NOT NULL,
+    key TEXT UNIQUE NOT NULL,
+    list INTEGER NOT NULL,
+    replaced INTEGER NOT NULL DEFAULT 0,
+    done INTEGER NOT NULL DEFAULT 0,  -- steps: the practice stories, then the list
+    active REAL NOT NULL,
+    session TEXT NOT NULL
+);
+CREATE UNIQUE INDEX one_rater_a_list ON raters (list) WHERE NOT replaced;
+CREATE TABLE ratings (
+    rater INTEGER NOT NULL REFERENCES raters,
+    place INTEGER NOT NULL,
+    {" ".join(f"{scale} INTEGER NOT NULL," for scale in SCALES)}
+    seconds REAL NOT NULL,
+    PRIMARY KEY (rater, place)
+);
+PRAGMA user_version = {FORMAT_VERSION};
+"""
+
+
+@dataclass(frozen=True)
+class Rater:
+    number: int
+    participant: str  # as Prolific knows them. It is in no export.
+    key: str  # their browser's secret
+    list: int
+    replaced: bool
+    done: int
+    active: float
+    session: str
+
+    @property
+    def pseudonym(self) -> str:
+        return f"r{self.number:03}"
+
+
+class Store:
+    """For one thread at a time. Several processes may share the file."""
+
+    def __init__(self, folder: Path, study: Study) -> None:
+        self._study, self._path = study, folder / RATINGS
+        self.steps = len(study.practice) + len(study.lists[0])
+        with self._clear_errors():
+            self._db = sqlite3.connect(self._path, timeout=10, isolation_level=None, check_same_thread=False)
+            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
+            if not (version := self._db.execute("PRAGMA user_version").fetchone()[0]):
+                self._db.executescript(f"BEGIN IMMEDIATE; {_TABLES} COMMIT;")
+            elif version != FORMAT_VERSION:
+                raise TaleframeError(f"{self._path} holds ratings of format {version}. Upgrade Taleframe.")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._db.close()
+
+    def raters(self, where: str = "1", *values: object) -> list[Rater]:
+        with self._clear_errors():
+            return [Rater(*row) for row in self._db.execute(f"SELECT * FROM raters WHERE {where}", values)]
+
+    def known(self, participant: str) -> Rater | None:
+        return next(iter(self.raters("participant = ?", participant)), None)
+
+    def holding(self, key: str) -> Rater | None:
+        return next(iter(self.raters("key = ?", key)), None)
+
+    def free_list(self, patience: float) -> int | None:
+        """One that nobody has, or else that of the rater who has been away longest, if for long enough."""
+        current = self.raters("NOT replaced")
+        if len(current) < len(self._study.lists):
+            return len(current)  # they are given out in order, and never left without a rater
+        away = [r for r in current if r.done < self.steps and r.active < time.time() - patience]
+        return min(away, key=lambda rater: rater.active).list if away else None
+
+    def join(self, participant: str, session: str, patience: float) -> Rater | None:
+        """None if the study is full. A newcomer rates a leaver's whole list, which keeps the balance."""
+        with self._writing():
+            if not self.known(participant) and (free := self.free_list(patience)) is not None:
+                self._db.execute("UPDATE raters SET replaced = 1 WHERE list = ?", (free,))
+                self._db.execute(
+                    "INSERT INTO raters (participant, key, list, active, session) VALUES (?, ?, ?, ?, ?)",
+                    (participant, secrets.token_urlsafe(18), free, time.time(), session),
+                )
+            return self.known(participant)
+
+    def rate(self, key: str, step: int, scores: Mapping[str, int]) -> Rater | None:
+        """Only the step that is due counts, so a rating that is sent twice is kept once."""
+        with self._writing():
+            rater, now = self.holding(key), time.time()
+            if rater and not rater.replaced and step == rater.done < self.steps:
+                if (place := step - len(self._study.practice)) >= 0:
+                    row = (rater.number, place, *map(scores.get, SCALES), max(0, now - rater.active))
+                    self._db.execute(f"INSERT INTO ratings VALUES ({', '.join('?' * len(row))})", row)
+                self._db.execute("UPDATE raters SET done = ?, active = ? WHERE key = ?", (step + 1, now, key))
+            return self.holding(key)
+
+    def status(self, rater: Rater) -> str:
+        return REPLACED if rater.replaced else FINISHED if rater.done == self.steps else UNFINISHED
+
+    def ratings(self) -> list[Rating]:
+        with self._clear_errors():
+            rows = self._db.execute("SELECT * FROM ratings ORDER BY rater, place").fetchall()
+        study, raters, found = self._study, {rater.number: rater for rater in self.raters()}, []
+        for number, place, *scores, seconds in rows:
+            rater = raters[number]
+            sequence, system = study.lists[rater.list][place]
+            names = rater.pseudonym, study.sequences[sequence].id, study.systems[system]
+            found.append(
+                Rating(*names, dict(zip(SCALES, scores, strict=True)), round(seconds, 1), self.status(rater))
+            )
+        return found
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with self._clear_errors(), self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            yield
+
+    @contextmanager
+    def _clear_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise TaleframeError(
+                f"Cannot use {self._path}: {first_line(error)}. Check the free space and the permissions."
+            ) from None

@@ -1,0 +1,84 @@
+"""Uploaded photos. Each is kept as a small upright copy under a random id, until the server stops."""
+
+import secrets
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path, PurePosixPath
+
+from fastapi import HTTPException
+
+from taleframe.album.choose import THUMBNAIL_SIDE, choose
+from taleframe.album.copy import as_jpeg, shrunk
+from taleframe.album.decode import decode
+from taleframe.album.order import Photo, by_name, by_time, inspect
+from taleframe.errors import PhotoError, TaleframeError
+from taleframe.files import write_atomically
+from taleframe.text import one_line
+
+MAX_HELD = 5000  # about 2 GB
+_LONGEST_SIDE, _QUALITY, _STALE_SECONDS = 1500, 90, 24 * 3600
+
+
+@dataclass
+class Upload:
+    id: str
+    name: PurePosixPath
+    file: Path
+    taken: datetime | None
+    used: float
+
+
+def label(name: str) -> PurePosixPath:
+    """The name that a request gives a photo. It orders and labels the photo, and is never opened."""
+    parts = one_line(name).replace("\\", "/").replace(":", "_").split("/")
+    return PurePosixPath("/".join(part for part in parts if part.strip(".")) or "photo")
+
+
+class Library:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._uploads = folder, dict[str, Upload]()
+        self._decoders = threading.Semaphore(2)  # a large photo takes most of a gigabyte
+
+    def require_room(self) -> None:
+        if len(self._uploads) >= MAX_HELD:
+            self.forget([u.id for u in list(self._uploads.values()) if u.used < time.time() - _STALE_SECONDS])
+        if len(self._uploads) >= MAX_HELD:
+            raise HTTPException(
+                507, f"The server holds its limit of {MAX_HELD:,} photos. Start again with fewer."
+            )
+
+    def add(self, original: Path, name: PurePosixPath) -> Upload:
+        try:
+            with self._decoders:
+                taken, picture = inspect(original).taken, shrunk(original, _LONGEST_SIDE)
+        except PhotoError as error:
+            raise TaleframeError(f"Cannot read {name.name}: {error.reason}.") from None
+        key = secrets.token_hex(12)
+        write_atomically(file := self.folder / f"{key}.jpg", as_jpeg(picture, _QUALITY, taken))
+        self._uploads[key] = Upload(key, name, file, taken, time.time())
+        return self._uploads[key]
+
+    def get(self, key: str) -> Upload:
+        if not (upload := self._uploads.get(key)):
+            raise HTTPException(404, "A photo is no longer on the server. Remove it, and add it again.")
+        upload.used = time.time()
+        return upload
+
+    def forget(self, keys: Sequence[str]) -> None:
+        for key in keys:
+            if upload := self._uploads.pop(key, None):
+                upload.file.unlink()
+
+
+def arrange(uploads: Sequence[Upload], order: str, count: int | None) -> tuple[list[Upload], str]:
+    """In order, and a varied `count` of them if there are more. With them comes the order that applied."""
+    named = {Path(upload.name, upload.id): upload for upload in uploads}  # two may have one name
+    photos = [Photo(path, upload.taken) for path, upload in named.items()]
+    order = order if all(photo.taken for photo in photos) else "name"
+    photos = by_time(photos) if order == "time" else by_name(photos)
+    if count and count < len(photos):
+        photos = choose(photos, count, lambda photo: decode(named[photo.path].file, THUMBNAIL_SIDE))
+    return [named[photo.path] for photo in photos], order

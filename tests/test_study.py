@@ -1,0 +1,220 @@
+"""Designing a study, and serving it to raters."""
+
+import csv
+import io
+import json
+import random
+import time
+from collections import Counter
+from contextlib import contextmanager
+
+import pytest
+from fastapi.testclient import TestClient
+from hypothesis import given
+from hypothesis import strategies as st
+from support import scoring
+from support.data import write_rows
+from support.pictures import cut
+from support.studies import SCALES, material, study
+from support.web import LOCAL
+
+import taleframe
+from taleframe import TaleframeError
+from taleframe.study.design import Design
+from taleframe.study.folder import Study
+from taleframe.web import rating
+
+
+@contextmanager
+def serving(folder, patience=1800):
+    with rating.opened(folder, LOCAL, patience) as app:
+        yield TestClient(app, "http://127.0.0.1")
+
+
+def join(client, participant, consent=True):
+    return client.post("/api/visit", json={"participant": participant, "consent": consent}).json()
+
+
+def rate(client, page, score=3):
+    answer = {"key": page["key"], "step": page["step"], "scores": dict.fromkeys(SCALES, score)}
+    return client.post("/api/rate", json=answer).json()
+
+
+def work(client, participant, steps=99, score=lambda page: 3):
+    """The pages that a rater is shown."""
+    pages = [join(client, participant)]
+    while pages[-1]["page"] == "story" and len(pages) <= steps:
+        pages.append(rate(client, pages[-1], score(pages[-1])))
+    return pages
+
+
+def exported(folder):
+    return list(csv.DictReader(io.StringIO(taleframe.export(taleframe.report_study(folder), format="csv"))))
+
+
+@given(st.integers(2, 6), st.integers(6, 20), st.integers(1, 4), st.integers(1, 4), st.integers())
+def test_every_design_is_balanced_or_refused(systems, sequences, ratings, each, seed):
+    if systems * each > sequences or sequences * ratings % each:
+        with pytest.raises(TaleframeError, match="--per-rater"):
+            Design.of(systems, sequences, ratings, systems * each)
+        return
+    lists = Design.of(systems, sequences, ratings, systems * each).lists(random.Random(seed))
+    for own in lists:
+        assert len({sequence for sequence, _ in own}) == len(own)
+        assert Counter(system for _, system in own) == dict.fromkeys(range(systems), each)
+    counts = Counter(item for own in lists for item in own)
+    assert len(counts) == systems * sequences and set(counts.values()) == {ratings}
+
+
+def test_the_defaults_are_the_paper_s_and_no_two_raters_have_one_list():
+    design = Design.of(8, 100, 3, None)
+    assert (design.per_rater, design.raters) == (32, 75)
+    assert len({frozenset(own) for own in design.lists(random.Random(0))}) == 75
+    assert Design.of(3, 100, 3, None).per_rater == 30
+
+
+@pytest.mark.parametrize(
+    ("flags", "reason"),
+    [
+        (["--per-rater", 4], "cannot meet 3 systems equally"),
+        (["--per-rater", 9], "twice"),
+        (["--per-rater", 6, "--sequences", 7], "do not divide"),
+        (["--sequences", 2], "all 3 systems"),
+        (["--sequences", 100], "Only 9 sequences"),
+        (["--ratings", 0], "1 or more"),
+    ],
+)
+def test_an_impossible_design_is_refused_with_its_reason(command, tmp_path, flags, reason):
+    data, systems = material(tmp_path)
+    result = command(
+        "study", "create", *systems, "--data", data, "--out", tmp_path / "s", "--sequences", 6, *flags
+    )
+    assert result.refused(reason) and not list(tmp_path.glob("s")) + list(tmp_path.glob(".s*"))
+
+
+def test_the_seed_sets_the_sample_and_a_study_is_never_overwritten(command, tmp_path):
+    data, systems = material(tmp_path)
+    cut(tmp_path / "photos" / "4-1.jpg", 0.5)
+
+    def create(name, seed):
+        return command(
+            "study",
+            "create",
+            *systems,
+            "--data",
+            data,
+            "--out",
+            tmp_path / name,
+            "--sequences",
+            6,
+            "--seed",
+            seed,
+        )
+
+    assert all("needs 9 raters" in create(name, seed).out for name, seed in ("a0", "b0", "c1"))
+    a, b, c = (Study.open(tmp_path / name) for name in "abc")
+    assert (a.sequences, a.lists) == (b.sequences, b.lists) and a.sequences != c.sequences
+    assert "4" not in {each.id for each in a.sequences}
+    assert len(a.practice) == 2 and not {p.photos for p in a.practice} & {s.photos for s in a.sequences}
+    assert create("a", 0).refused("never overwritten")
+
+
+@pytest.mark.parametrize("shape", [scoring.by_story, scoring.challenge, scoring.rows, scoring.by_album])
+def test_every_shape_of_system_is_read_as_far_as_it_names_its_photos(tmp_path, shape):
+    vist = scoring.small_vist(tmp_path / "vist", [n + at for n in (100, 200, 300, 400) for at in range(5)])
+    told = scoring.saved(tmp_path / "mine.json", shape(scoring.TOLD))
+    taleframe.create_study([told, "Human"], data=vist, out=tmp_path / "study", sequences=2)
+    sample = Study.open(tmp_path / "study").sequences
+    assert all(each.scored[1] == scoring.TOLD[each.id] for each in sample)
+    assert all(each.scored[0] == scoring.HUMAN[each.id][2] not in each.references for each in sample)
+    assert shape is not scoring.by_album or {each.id for each in sample} == {"20", "30"}
+
+
+def test_raters_cannot_tell_the_systems_apart_by_name_or_form(tmp_path):
+    with serving(study(tmp_path)) as client:
+        pages = work(client, "p")
+        sent = json.dumps([pages, client.get("/api/texts").json()]).lower()
+    assert not any(name in sent for name in ("zephyr", "quokka", "human", "system"))
+    assert [page.get("practice") for page in pages] == [True] * 3 + [False] * 6 + [None]
+    forms = {
+        tuple(word for at, word in enumerate(page["story"].split()) if at not in (2, 5))
+        for page in pages[:-1]
+    }
+    assert forms == {("A", "man", "to", "lake", "I", "didn't", "swim.")}
+
+
+def test_a_double_submit_is_one_rating_and_a_restart_carries_on(tmp_path):
+    with serving(folder := study(tmp_path)) as client:
+        assert join(client, "p", consent=False) == join(client, "p", consent=False) == {"page": "consent"}
+        page = work(client, "p", steps=3)[-1]
+        following = rate(client, page, 5)
+        assert rate(client, page, 1) == rate(client, page | {"step": 7}, 1) == following
+        assert "less than or equal to 5" in rate(client, following, 6)["error"]
+    with serving(folder) as client:
+        assert join(client, "p", consent=False) == following
+    assert [row["coherence"] for row in exported(folder)] == ["5"]
+
+
+def test_a_leaver_s_stories_go_to_someone_else_and_the_design_stays_balanced(tmp_path, monkeypatch):
+    with serving(folder := study(tmp_path, code="DONE"), patience=600) as client:
+        left = work(client, "leaver", steps=5)[-1]
+        assert [work(client, f"p{n}")[-1] for n in range(5)] == [{"page": "finished", "code": "DONE"}] * 5
+        assert join(client, "late") == {"page": "full"}
+        later = time.time() + 601
+        monkeypatch.setattr("taleframe.study.store.time.time", lambda: later)
+        assert work(client, "late")[-1]["page"] == "finished"
+        assert rate(client, left) == {"page": "replaced", "code": ""}
+        assert join(client, "later still") == {"page": "full"}
+    rows = exported(folder)
+    assert Counter(row["status"] for row in rows) == {"replaced": 2, "finished": 36}
+    assert set(Counter((r["sequence"], r["system"]) for r in rows if r["status"] == "finished").values()) == {
+        2
+    }
+    assert taleframe.report_study(folder).ratings == 36
+
+
+def test_only_the_progress_view_names_participants_and_it_needs_the_token(tmp_path):
+    with serving(folder := study(tmp_path)) as client:
+        work(client, "<b>5f3a")
+        assert client.get("/progress").status_code == client.get("/progress?token=x").status_code == 401
+        page = client.get("/progress", params={"token": Study.open(folder).token}).text
+        assert client.get("/photos/999.jpg").status_code == client.get("/study.json").status_code == 404
+    assert "1 of 6 raters" in page and "&lt;b&gt;5f3a" in page and "the same answers" in page
+    report = taleframe.report_study(folder)
+    for format in ("table", "json", "latex", "html", "csv"):
+        assert "r001" in (text := taleframe.export(report, format=format)) and "5f3a" not in text
+
+
+def test_a_study_reports_as_its_own_ratings_file_does_with_correlations(command, tmp_path):
+    with serving(folder := study(tmp_path)) as client:
+        for n in range(6):
+            work(client, f"p{n}", score=lambda page, n=n: 1 + n % 2 + 3 * ("sailed" in page["story"]))
+    assert command("study", "report", folder, "-o", tmp_path / "raw.csv").status == 0
+    more = [part for name in ("zephyr.json", "quokka.tsv") for part in ("--stories", tmp_path / name)]
+    more += ["--stories", "human", "--data", tmp_path / "data.jsonl"]
+    own, again = (
+        json.loads(command("study", "report", *source, "--format", "json").out)
+        for source in ([folder], [tmp_path / "raw.csv", *more])
+    )
+    assert own["scales"]["coherence"]["means"]["zephyr"]["value"] == 4.5
+    # The favourite shares fewest words with the references, which say "a man" where it has a placeholder.
+    assert own["scales"]["coherence"]["correlations"]["bleu-1"]["rho"] == pytest.approx(-1)
+    assert own["scales"]["coherence"]["tukey"] == again["scales"]["coherence"]["tukey"]
+    assert (
+        own["scales"]["coherence"]["correlations"]["bleu-1"]
+        == again["scales"]["coherence"]["correlations"]["bleu-1"]
+    )
+    assert command("study", "report", folder, "-o", folder / "study.json").refused("in use")
+
+
+def test_the_researcher_s_texts_and_practice_replace_the_defaults(tmp_path):
+    (tmp_path / "mine.toml").write_text('Consent = "{stories} stories"\n[scales.grounding]\nname = "Fit"')
+    row = {"id": "p", "photos": ["photos/0-0.jpg"], "text": "a poor story .", "note": "Rate it low."}
+    with serving(
+        study(tmp_path, texts=tmp_path / "mine.toml", practice=write_rows(tmp_path / "p.jsonl", [row]))
+    ) as client:
+        texts, (first, second) = client.get("/api/texts").json(), work(client, "p", steps=1)
+    assert (texts["consent"], texts["scales"]["grounding"]["name"]) == ("6 stories", "Fit") and texts[
+        "thanks"
+    ]
+    assert (first["story"], first["note"], second["practice"]) == ("A poor story.", "Rate it low.", False)
