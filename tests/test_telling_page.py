@@ -202,6 +202,8 @@ def test_errors_are_shown_and_cost_no_passage(visit, address, photos, tmp_path):
     press(page, "Tell it again")
     expect(page.get_by_role("alert")).to_contain_text("no longer on the server")
     looks_right(page, "lost")
+    page.set_input_files("#files", photos[1])
+    says(page, "The photos are back")
     page.context.set_offline(True)
     press(page, "Another passage 1")
     expect(page.get_by_role("alert")).to_contain_text("cannot be reached")

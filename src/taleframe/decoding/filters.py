@@ -1,6 +1,7 @@
 """Filters. Each changes one draft's log-probabilities in place, before a token is chosen."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -122,7 +123,7 @@ class OtherThan:
         # At the second word, since "We" is seldom what was wrong.
         for *before, word in filter(None, (version.lower().split()[:2] for version in versions)):
             spaces = [" "] if before else [" ", ""]
-            stems["".join(before)] |= {
+            stems[_letters("".join(before))] |= {
                 space + word[:end] for space in spaces for end in range(1, len(word) + 1)
             }
         self._next = {
@@ -132,8 +133,13 @@ class OtherThan:
 
     def __call__(self, draft: Draft, log_probs: Tensor) -> None:
         if draft.row == self._row:
-            opening = "".join(self._pieces[token].strip() for token in draft.tokens)
+            opening = _letters("".join(self._pieces[token] for token in draft.tokens))
             log_probs[self._next.get(opening, [])] = -math.inf
+
+
+def _letters(text: str) -> str:
+    """Only those that a token holds whole. An accented one may be split into bytes."""
+    return re.sub(r"[^a-z0-9]", "", text)
 
 
 class WholePassage:

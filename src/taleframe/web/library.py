@@ -63,7 +63,7 @@ class Library:
 
     def get(self, key: str) -> Upload:
         if not (upload := self._uploads.get(key)):
-            raise HTTPException(404, "A photo is no longer on the server. Remove it, and add it again.")
+            raise HTTPException(404, "A photo is no longer on the server. Add it again.")
         upload.used = time.time()
         return upload
 

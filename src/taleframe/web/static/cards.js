@@ -6,6 +6,7 @@ const list = $("#cards"), cards = new Map(), SCROLL_MARGIN = 70;
 const placeOf = (node) => [...list.children].indexOf(node.closest("li"));
 
 export const cardAt = (place) => list.children[place];
+export const isGone = (photo) => cards.get(photo.id)?.classList.contains("gone");
 
 export function showCards(busy, writing) {
   const focused = document.activeElement;

@@ -1,5 +1,5 @@
 // The storytelling page.
-import { cardAt, listen, showCards } from "./cards.js";
+import { cardAt, isGone, listen, showCards } from "./cards.js";
 import { $, ask, pause, send } from "./common.js";
 import { checkpoint, clear, draft, ids, move, save, undo, untold } from "./draft.js";
 import { dropped, picked, upload } from "./intake.js";
@@ -76,22 +76,25 @@ async function add(files, folder) {
   const { suffixes, all_up_to, usual_count } = about.folders, { story_photos, held_photos } = about.limits;
   const likely = files.filter(({ name }) => suffixes.some((suffix) => name.toLowerCase().endsWith(suffix)));
   const room = story_photos - draft.photos.length, fits = (count) => count <= (folder ? Math.min(all_up_to, room) : room);
-  if (room < 1) throw new Error(`A story has at most ${story_photos} photos. Remove some first.`);
+  if (room < 1 && !draft.photos.some(isGone)) throw new Error(`A story has at most ${story_photos} photos. Remove some first.`);
   if (likely.length > held_photos) throw new Error(`That is over the limit of ${held_photos} photos. Add one album.`);
   const { signal } = (uploading = new AbortController()), added = [];
-  let seen = 0;
+  let seen = 0, restored = 0;
   show();
   try {
     const problems = await upload(likely, about.limits.photo_bytes, signal, (photo) => {
       say(`Reading photo ${++seen} of ${likely.length}`, seen / likely.length);
       if (!photo) return;
-      added.push(photo.id);
+      const lost = draft.photos.find((each) => each.name === photo.name && isGone(each));
+      if (lost) (lost.id = photo.id), restored++;
+      else added.push(photo.id);
       draft.uploaded.push(photo.id);
       if (fits(likely.length)) prepare([photo.id]);
     });
     const more = problems.length > 3 ? ` And ${problems.length - 3} more.` : "";
     complain(problems.slice(0, 3).join(" ") + more);
     if (signal.aborted) return say("Cancelled.");
+    if (restored && (folder || !added.length)) return say("The photos are back.");
     if (!added.length) throw new Error($("#problem").textContent || "There is no photo among those files.");
     await arrange(added, fits(added.length) ? null : Math.min(usual_count, room), draft.photos);
   } finally {
@@ -116,6 +119,7 @@ async function tell(place, avoid = []) {
   const { title, model } = draft, topic = from || avoid.length ? draft.topic : "";
   avoid = from === place ? avoid : [];
   draft.ticket = "asking";
+  show();
   try {
     draft.ticket = (await ask("api/stories", { photos: ids(), model, title, topic, voice: voice(), keep, avoid })).id;
   } catch (error) {
