@@ -49,7 +49,7 @@ def start(study, port):
             return server
         except OSError:
             time.sleep(0.05)
-    sys.exit("The server did not start.")
+    raise SystemExit("The server did not start.")
 
 
 class Raters:
@@ -59,7 +59,8 @@ class Raters:
 
     def request(self, connection, path, body=None):
         """As the page does, it sends again until an answer comes. The outage itself is not timed."""
-        while self.up.wait():
+        while True:
+            self.up.wait()
             began = time.perf_counter()
             try:
                 headers = {"Content-Type": "application/json"}

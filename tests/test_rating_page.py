@@ -64,7 +64,7 @@ def test_from_consent_to_the_completion_code(visit, tmp_path, phone):
         assert page.get_by_role("link").get_attribute("href").endswith("complete?cc=C0DE")
         looks_right(page, "finished")
         page.goto(f"{address}/progress?token={Study.open(folder).token}")
-        expect(page.get_by_role("row").last).to_contain_text("5f3afinished3 of 3")
+        expect(page.get_by_role("row").last).to_contain_text("5f3as xfinished3 of 3")
         looks_right(page, "progress")
     assert sorted(
         mean.value for mean in taleframe.report_study(folder).scales["coherence"].means.values()

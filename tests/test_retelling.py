@@ -1,5 +1,7 @@
 """Keeping some passages and telling the rest."""
 
+import copy
+
 import pytest
 from support.pictures import album
 
@@ -48,6 +50,11 @@ def test_a_photo_is_encoded_again_only_when_it_has_changed(model, tmp_path, monk
     album(tmp_path, 1, first_seed=800)
     model.tell(story.photos)
     assert len(seen) == 3
+
+
+def test_a_model_that_has_told_can_be_copied(model, photos):
+    story = model.tell(photos)
+    assert copy.deepcopy(model).tell(photos) == story
 
 
 def test_more_passages_than_photos_are_refused(model, photos):

@@ -106,7 +106,8 @@ def test_only_photos_are_taken_and_nothing_is_said_of_the_rest(client, tmp_path)
     (photo,) = album(tmp_path, 1)
     for name in ("._IMG_1.JPG", ".DS_Store", "IMG_1.MOV", "IMG_1.AAE", "__MACOSX/IMG_1.jpg"):
         assert send(client, photo, name).status_code == 204
-    assert send(client, photo, "Été [2024]/IMG_1.JPG").json()["name"] == "Été [2024]/IMG_1.JPG"
+    name = "Été  [2024]/At 10:00\u202fAM.JPG"
+    assert send(client, photo, name).json()["name"] == name
 
 
 def test_capture_time_orders_unless_one_photo_lacks_it_or_names_are_asked_for(client, tmp_path):
@@ -218,6 +219,8 @@ def test_bad_requests_get_one_line_and_no_path_is_read(client, tmp_path, run, mo
     assert refused(client.post("/api/photos", headers=too_long), 413, "100 MB")
     client.post("/api/forget", json={"photos": [key]})
     assert client.get(f"/api/photos/{key}").status_code == 404
+    monkeypatch.setattr(requests, "MAX_UPLOADS_AT_ONCE", 0)
+    assert refused(send(client, photo), 429, "at once")
     monkeypatch.setattr(library, "MAX_HELD", 0)
     assert refused(send(client, photo), 507, "limit")
 

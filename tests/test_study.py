@@ -4,16 +4,21 @@ import csv
 import io
 import json
 import random
+import re
+import subprocess
+import sys
 import time
 from collections import Counter
 from contextlib import contextmanager
 
+import httpx2
 import pytest
 from fastapi.testclient import TestClient
 from hypothesis import given
 from hypothesis import strategies as st
 from support import scoring
 from support.data import write_rows
+from support.metric_models import clip
 from support.pictures import cut
 from support.studies import SCALES, material, study
 from support.web import LOCAL
@@ -22,6 +27,7 @@ import taleframe
 from taleframe import TaleframeError
 from taleframe.study.design import Design
 from taleframe.study.folder import Study
+from taleframe.study.material import as_read
 from taleframe.web import rating
 
 
@@ -125,8 +131,10 @@ def test_every_shape_of_system_is_read_as_far_as_it_names_its_photos(tmp_path, s
     told = scoring.saved(tmp_path / "mine.json", shape(scoring.TOLD))
     taleframe.create_study([told, "Human"], data=vist, out=tmp_path / "study", sequences=2)
     sample = Study.open(tmp_path / "study").sequences
-    assert all(each.scored[1] == scoring.TOLD[each.id] for each in sample)
-    assert all(each.scored[0] == scoring.HUMAN[each.id][2] not in each.references for each in sample)
+    assert all(" ".join(each.scored[1]) == scoring.TOLD[each.id] for each in sample)
+    assert all(
+        " ".join(each.scored[0]) == scoring.HUMAN[each.id][2] not in each.references for each in sample
+    )
     assert shape is not scoring.by_album or {each.id for each in sample} == {"20", "30"}
 
 
@@ -141,6 +149,44 @@ def test_raters_cannot_tell_the_systems_apart_by_name_or_form(tmp_path):
         for page in pages[:-1]
     }
     assert forms == {("A", "man", "to", "lake", "I", "didn't", "swim.")}
+
+
+def test_bare_placeholders_read_alike_in_any_case():
+    forms = ("We gotta see location.", "we got ta see location .", "we gotta see [ location ] .")
+    assert set(map(as_read, forms)) == {"We gotta see the place."}
+
+
+def test_a_released_place_is_free_at_once(tmp_path):
+    with serving(folder := study(tmp_path, sequences=3, ratings=1)) as client:
+        lists = [work(client, name, steps=3)[-1]["story"] for name in "abc"]
+        assert client.post("/progress/release/2").status_code == 401
+        client.post("/progress/release/2", headers={"Authorization": f"Bearer {Study.open(folder).token}"})
+        assert work(client, "d", steps=3)[-1]["story"] == lists[1]
+        assert [join(client, name)["page"] for name in "be"] == ["replaced", "full"]
+
+
+def test_the_command_serves_and_leaves_one_whole_file_when_it_is_stopped(tmp_path):
+    command = [sys.executable, "-m", "taleframe", "study", "serve", folder := study(tmp_path), "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            address = re.search(r"http://127\S+", server.stderr.readline())[0]
+            with httpx2.Client(base_url=address, trust_env=False) as client:
+                work(client, "p", steps=4)
+        finally:
+            server.terminate()
+    assert [file.name for file in folder.glob("ratings*")] == ["ratings.sqlite"] and len(
+        exported(folder)
+    ) == 1
+
+
+def test_clipscore_is_correlated_with_the_scales_too(tmp_path):
+    with serving(folder := study(tmp_path)) as client:
+        work(client, "p", score=lambda page: 1 + page["step"] % 5)
+    models = {"clipscore": clip(tmp_path / "clip")}
+    found = (
+        taleframe.report_study(folder, metrics="clipscore", models=models).scales["grounding"].correlations
+    )
+    assert found["clipscore"].n == 6
 
 
 def test_a_double_submit_is_one_rating_and_a_restart_carries_on(tmp_path):

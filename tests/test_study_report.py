@@ -85,6 +85,8 @@ def test_a_file_as_a_spreadsheet_saves_it_gives_the_same_report(tmp_path, saved)
         ("rater,sequence,system,grounding\n", "no ratings"),
         (ONE_SCALE + "r9,q1,a,7", "line 71: grounding is '7'"),
         (ONE_SCALE + "r9,q1,a,3,5", "more cells"),
+        (ONE_SCALE + 'r9,"q1,a,3\nr9,q2,a,4', "line 71: .*quotation"),
+        (ONE_SCALE + "r9,7.21576E+16,a,3", "rounded an id"),
         (ONE_SCALE + "r9,,a,3", "sequence is missing"),
         (ONE_SCALE + "r0,q0,a,5", "otherwise on line 2"),
     ],

@@ -120,6 +120,20 @@ def test_from_photos_to_an_edited_download(visit, address, photos, phone):
     assert all("&lt;img src=x" in text for text in saved.values())
     press(page, "Undo")
     assert passages(page) == [MARKUP, *second[1:]]
+    press(page, "Undo")
+    assert passages(page) == second
+    assert after(page, lambda: press(page, "Tell it again"))[0] != second[0]
+
+
+def test_a_second_tab_shares_the_story(visit, address, photos):
+    page = ready(visit, address)
+    (other := page.context.new_page()).goto(address)
+    page.set_input_files("#files", photos)
+    story = after(page, lambda: press(page, "Tell the story"))
+    expect(other.locator("#downloads")).to_be_visible()
+    other.get_by_label("Title").fill("Ours")
+    expect(page.get_by_label("Title")).to_have_value("Ours")
+    assert passages(page) == passages(other) == story
 
 
 def test_by_keyboard_alone(visit, address, photos):
@@ -157,6 +171,10 @@ def test_words_appear_as_they_are_written_through_a_reload_and_can_be_cancelled(
     page.reload()
     expect(page.get_by_label("Passage 2", exact=True)).not_to_have_value("")
     looks_right(page, "writing")
+    page.context.set_offline(True)
+    says(page, "Trying again")
+    page.context.set_offline(False)
+    says(page, "Writing passage 2 of 3")
     with page.expect_response(lambda answer: answer.request.method == "DELETE"):
         press(page, "Cancel")
     held.set()
@@ -198,7 +216,6 @@ def test_errors_are_shown_and_cost_no_passage(visit, address, photos, tmp_path):
     story = after(page, lambda: press(page, "Tell the story"))
     lost = page.locator("#cards img").first.get_attribute("src").rpartition("/")[2]
     page.request.post(f"{address}/api/forget", data={"photos": [lost]})
-    page.reload()
     press(page, "Tell it again")
     expect(page.get_by_role("alert")).to_contain_text("no longer on the server")
     looks_right(page, "lost")

@@ -19,7 +19,7 @@ def material(folder, count=9):
         told = [f"A man rowed to lake {n}.", "I didn't swim."]
         rows += [{"id": f"{n}", "photos": photos, "sentences": told}]
         rows += [{"id": f"{n}b", "photos": photos, "text": f"A man sailed{' far' * (n % 3)} to lake {n}."}]
-    tokenised = {n: f"[male]  sailed to lake {n} . i did n't swim ." for n in range(count)}
+    tokenised = {n: f"[ male ]  sailed to lake {n} . i did n't swim ." for n in range(count)}
     (folder / "zephyr.json").write_text(json.dumps(tokenised))
     (folder / "quokka.tsv").write_text(
         "".join(f"{n}\tA MAN walked to Lake {n}. I didn’t swim.\n" for n in range(count)), "utf-8"

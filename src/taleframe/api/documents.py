@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from taleframe.api.arguments import optional_path
 from taleframe.errors import TaleframeError
@@ -11,9 +10,6 @@ from taleframe.metrics.results import Scores
 from taleframe.story import Story
 from taleframe.study.results import StudyReport
 from taleframe.topics.found import Topics
-
-if TYPE_CHECKING:
-    pass
 
 
 def export(

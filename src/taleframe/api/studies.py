@@ -62,12 +62,14 @@ def report_study(
     data: StrPath | None = None,
     split: str | None = None,
     metrics: str | Iterable[str] | None = None,
+    models: Mapping[str, StrPath] | None = None,
     without_flagged: bool = False,
     device: str = "auto",
 ) -> StudyReport:
     """Analyse a study folder or a ratings file. `export` writes the result.
 
     A study holds its stories, so `metrics` are correlated with its scales. A file needs `stories` and `data`.
+    `models` is as for `score`.
     """
     from taleframe.metrics import metric_names, request
     from taleframe.metrics.base import Options
@@ -87,6 +89,6 @@ def report_study(
     else:
         ratings = read_csv(path)
         told = material.gather(stories, user_path(data), split) if data else []
-    options = Options(protocol="album", models=request.models_for({}, names), device=device)
+    options = Options(protocol="album", models=request.models_for(models or {}, names), device=device)
     found = measures.measure(told, ratings, names, options) if ratings and (told or data) else ({}, [])
     return analysis.analyse(ratings, *found, without_flagged)

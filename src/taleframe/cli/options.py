@@ -35,6 +35,9 @@ Base = Annotated[
     str | None,
     Option(metavar="FOLDER", help="A local copy of the frozen model; for prefix, the folder above both."),
 ]
+MetricModels = Annotated[
+    list[str] | None, Option("--model", metavar="METRIC=NAME", help="A Hub id or a folder for a metric.")
+]
 Host = Annotated[str, Option(metavar="ADDRESS", help="0.0.0.0 opens it to the network.")]
 Port = Annotated[int, Option(metavar="N", help="0 takes any that is free.")]
 AllowHosts = Annotated[
@@ -55,6 +58,12 @@ def assignments(pairs: list[str] | None) -> dict[str, object]:
         except tomllib.TOMLDecodeError:
             values[key] = text
     return values
+
+
+def metric_models(pairs: list[str] | None) -> dict[str, str]:
+    if wrong := [pair for pair in pairs or [] if not all(pair.partition("="))]:
+        raise TaleframeError(f"Cannot read --model {wrong[0]}. Write it as --model METRIC=NAME.")
+    return dict(pair.partition("=")[::2] for pair in pairs or [])
 
 
 def deliver(result: str, written_to: Path | None) -> None:

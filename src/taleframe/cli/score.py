@@ -5,7 +5,6 @@ from typer import Argument, Option
 
 from taleframe import api
 from taleframe.cli import options
-from taleframe.errors import TaleframeError
 from taleframe.files import prepare_output, write_atomically
 
 
@@ -28,9 +27,7 @@ def score(
         str, Option(metavar="split|evaluated", help="The items that CIDEr's idf counts.")
     ] = "split",
     punctuation: Annotated[bool, Option(help="Whether punctuation marks count as tokens.")] = True,
-    models: Annotated[
-        list[str] | None, Option("--model", metavar="METRIC=NAME", help="A Hub id or a folder for a metric.")
-    ] = None,
+    models: options.MetricModels = None,
     format: Annotated[
         str | None,
         Option(metavar="NAME", help="table, json, csv, md, latex or html. [default: by the suffix of -o]"),
@@ -55,8 +52,6 @@ def score(
         refuse_overwriting(file, taken)
         prepare_output(file)
         taken.append(file)
-    if wrong := [pair for pair in models or [] if not all(pair.partition("="))]:
-        raise TaleframeError(f"Cannot read --model {wrong[0]}. Write it as --model METRIC=NAME.")
     result = api.score(
         stories,
         data=data,
@@ -67,7 +62,7 @@ def score(
         baselines=baselines,
         idf=idf,
         punctuation=punctuation,
-        models=dict(pair.partition("=")[::2] for pair in models or []),
+        models=options.metric_models(models),
         resamples=resamples,
         seed=seed,
         timeout=timeout,

@@ -75,6 +75,7 @@ def report(
     metrics: Annotated[
         list[str] | None, Option(metavar="A,B", help="To correlate with the scales. [default: as in score]")
     ] = None,
+    models: options.MetricModels = None,
     without_flagged: Annotated[bool, Option("--without-flagged", help="Leave out flagged raters.")] = False,
     stories: Annotated[
         list[str] | None, Option(metavar="FILE", help="For a CSV: a system's stories, or `human`. Repeat it.")
@@ -99,6 +100,7 @@ def report(
         data=data,
         split=split,
         metrics=metrics,
+        models=options.metric_models(models),
         without_flagged=without_flagged,
         device=device,
     )

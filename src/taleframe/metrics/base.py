@@ -1,7 +1,7 @@
 """What a metric is given, and what it gives back: statistics for each item, and a way to pool them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -25,6 +25,11 @@ class Text:
     @property
     def sentences(self) -> list[str]:
         return sentences_of(" ".join(self.passages))
+
+    def split_among(self, photos: Sequence[Path]) -> "Text":
+        """A story that is not split, with a sentence for each photo if it has as many."""
+        fits = len(self.passages) == 1 < len(photos) == len(self.sentences)
+        return replace(self, passages=tuple(self.sentences)) if fits else self
 
     @property
     def reading(self) -> str:

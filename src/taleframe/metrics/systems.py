@@ -106,9 +106,9 @@ class Builder:
     def _item(
         self, name: str, told: Told, human: Sequence[tuple[tuple[Path, ...], Text]], ready: bool = False
     ) -> Item:
-        story = self._text(told.passages, f"The story of {name} for {told.key}", ready)
-        if len(story.passages) == 1 < len(told.photos) == len(story.sentences):
-            story = replace(story, passages=tuple(story.sentences))
+        story = self._text(told.passages, f"The story of {name} for {told.key}", ready).split_among(
+            told.photos
+        )
         said = defaultdict[Path, list[str]](list)
         for photos, text in human:
             for photo, passage in zip(photos, text.passages, strict=False):
@@ -120,7 +120,7 @@ class Builder:
 
     def _text(self, passages: Sequence[str], what: str, ready: bool = False) -> Text:
         fits = sum(map(len, passages)) <= 20 * MAX_TOKENS  # so that a huge one is refused unread
-        formed = tuple(passages) if ready or not fits else _in_scoring_form(passages)
+        formed = tuple(passages) if ready or not fits else in_scoring_form(passages)
         if not fits or len(tokens := " ".join(formed).split()) > MAX_TOKENS:
             raise TaleframeError(f"{what} is over the limit of {MAX_TOKENS:,} tokens. Shorten or remove it.")
         if self._dropped:
@@ -133,6 +133,6 @@ def _captioned(item: Item, captions: Mapping[Path, str]) -> Item:
     return replace(item, captions=tuple(captions[photo] for photo in item.photos)) if complete else item
 
 
-def _in_scoring_form(passages: Sequence[str]) -> tuple[str, ...]:
+def in_scoring_form(passages: Sequence[str]) -> tuple[str, ...]:
     tidy = tuple(map(one_line, passages))
     return tidy if is_tokenised(" ".join(tidy)) else tuple(map(scoring_form, tidy))

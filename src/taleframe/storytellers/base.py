@@ -94,8 +94,16 @@ class Storyteller(nn.Module, ABC):
     @contextmanager
     def using(self, store: FeatureStore) -> Iterator[FeatureStore]:
         """Keep the vectors of texts in this store, which is closed afterwards."""
-        with store as self.store:
+        with store, self.borrowing(store):
             yield store
+
+    @contextmanager
+    def borrowing(self, store: FeatureStore) -> Iterator[None]:
+        self.store = store
+        try:
+            yield
+        finally:
+            del self.store
 
     def heading(self, story: Story) -> str:
         """What a brief's title holds."""

@@ -59,6 +59,17 @@ class Teller:
         self.folder, self.runtime = folder, runtime
         kind = storyteller_class(folder.kind)
         self.storyteller: Storyteller = kind.restore(folder.config, folder.weights(), runtime, base).eval()
+        self._begin_remembering()
+
+    def __getstate__(self) -> dict[str, object]:
+        """A copy, as for another process, has seen no photos."""
+        return {key: value for key, value in vars(self).items() if key not in ("_seen", "_busy")}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self._begin_remembering()
+
+    def _begin_remembering(self) -> None:
         # In memory, so that nothing of a person's photos is left in a cache.
         self._seen, self._busy = FeatureStore(self.storyteller.encoder, None), threading.RLock()
         weakref.finalize(self, self._seen.close)
@@ -81,8 +92,7 @@ class Teller:
         watch: Watch | None = None,
     ) -> Story:
         """Tell the passages that the story lacks. The first of them is none of `avoid`."""
-        with self._busy:
-            self.storyteller.store = self._seen
+        with self._busy, self.storyteller.borrowing(self._seen):
             job = Job(story, self.look(story.photos), seed, story.sentences, tuple(avoid), story.topic)
             filters = [self._watching(watch, job, decoding)] if watch else []
             with progress("Writing", len(story.photos), len(job.kept)) as advance:

@@ -43,6 +43,8 @@ def analyse(
                 items[each.sequence, each.system].append(each.scores[scale])
         if items:
             scales[scale] = _scale(dict(sorted(items.items())), systems, measures)
+    if absent := [scale for scale in SCALES if scale not in scales]:
+        notes.append(f"There are no ratings of {', '.join(absent)}.")
     raters = len({each.rater for each in ratings})
     return StudyReport(
         systems=tuple(systems),

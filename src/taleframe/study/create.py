@@ -104,6 +104,7 @@ def _readable(material: Sequence[Tellings], photos: _Photos) -> Iterator[folder.
                 stories=tuple(each.stories.values()),
                 scored=tuple(each.scored.values()),
                 references=each.references,
+                said=each.said,
             )
         except PhotoError as error:
             log.warning("Left out the sequence %s: %s, %s.", each.id, error.path, error.reason)

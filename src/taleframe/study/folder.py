@@ -16,8 +16,9 @@ class Sequence(Settings):
     id: str
     photos: tuple[int, ...]
     stories: tuple[str, ...]  # of each system, as raters read them
-    scored: tuple[str, ...]  # and in the scoring form
+    scored: tuple[tuple[str, ...], ...]  # and as passages in the scoring form
     references: tuple[str, ...]
+    said: tuple[tuple[str, ...], ...]  # of each photo, by the references
 
 
 class Practice(Settings):

@@ -1,5 +1,6 @@
 """The photo sequences that every system has told, with their stories in one reading form."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +11,12 @@ from taleframe.corpus.outputs import Told
 from taleframe.errors import TaleframeError
 from taleframe.metrics import request
 from taleframe.metrics.protocols import Protocol
-from taleframe.story import Story
-from taleframe.text import as_scored, reading_form, scoring_form
+from taleframe.metrics.systems import in_scoring_form
+from taleframe.story import Story, scored_passages
+from taleframe.text import reading_form, scoring_form
 
 HUMAN = "human"
-MAX_SYSTEMS, MAX_CHARACTERS = 50, 20_000
+MAX_SYSTEMS, MAX_CHARACTERS = 30, 20_000
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,9 @@ class Tellings:
     id: str  # that of its lowest story
     photos: tuple[Path, ...]
     stories: dict[str, str]  # by system, as raters read them
-    scored: dict[str, str]  # and in the scoring form
+    scored: dict[str, tuple[str, ...]]  # and as passages in the scoring form
     references: tuple[str, ...]  # the album's human stories, less the one that is rated
+    said: tuple[tuple[str, ...], ...]  # what those say of each photo
 
 
 def gather(systems: Any, data: Path, split: str | None) -> list[Tellings]:
@@ -33,9 +36,9 @@ def gather(systems: Any, data: Path, split: str | None) -> list[Tellings]:
     stories = corpus.read_split(data, split, with_captions=False)[1]
     sequences, albums = Protocol("sequence", stories), Protocol("album", stories)
     human = {key: Told(key, _passages(own[0]), own[0].photos) for key, own in sequences.items.items()}
-    others, with_human = _apart_from_human(systems)
+    files, with_human = _apart_from_human(systems)
     told = {HUMAN: human} if with_human else {}
-    for name, own in request.told_by(others, sequences.ids).items() if others else ():
+    for name, own in request.told_by(files, sequences.ids).items() if files else ():
         if name in told:
             raise TaleframeError(f"Two systems are named {name}. Rename the file.")
         told[name] = _by_sequence(own, name, sequences, albums)
@@ -51,18 +54,20 @@ def gather(systems: Any, data: Path, split: str | None) -> list[Tellings]:
                     f"The story of {long[0]} for {key} is over the limit of {MAX_CHARACTERS:,} characters. "
                     "Shorten it."
                 )
-            references = (" ".join(_passages(s)) for s in album_of[key] if not (with_human and s.id == key))
+            others = [story for story in album_of[key] if str(story) and not (with_human and story.id == key)]
             stories_read = {name: as_read(text) for name, text in texts.items()}
-            scored = {name: as_scored(text) for name, text in texts.items()}
-            found.append(
-                Tellings(key, human[key].photos, stories_read, scored, tuple(filter(None, references)))
-            )
+            scored = {name: in_scoring_form(own[key].passages) for name, own in told.items()}
+            references, photos = tuple(" ".join(_passages(story)) for story in others), human[key].photos
+            written = [pair for s in others for pair in zip(s.photos, scored_passages(s), strict=False)]
+            said = tuple(tuple(text for at, text in written if at == photo) for photo in photos)
+            found.append(Tellings(key, photos, stories_read, scored, references, said))
     return found
 
 
 def as_read(text: str) -> str:
     """By way of the scoring form, so that no system shows by its capitals, spacing or placeholders."""
-    return reading_form(scoring_form(text), was_cased=not text.islower())
+    plain = re.sub(r"\[ (male|female|location|organization) \]", r"[\1]", scoring_form(text))
+    return reading_form(re.sub(r"\b(got (?=ta\b)|gon (?=na\b)|wan (?=na\b))", lambda m: m[0].strip(), plain))
 
 
 def _passages(story: Story) -> tuple[str, ...]:

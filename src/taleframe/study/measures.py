@@ -6,7 +6,7 @@ from pathlib import Path
 
 from taleframe.errors import TaleframeError
 from taleframe.metrics import LABELS
-from taleframe.metrics.base import Options
+from taleframe.metrics.base import Item, Options
 from taleframe.metrics.scoring import Scorer
 from taleframe.metrics.systems import Builder
 from taleframe.study.analysis import Measures
@@ -23,6 +23,7 @@ def material_of(folder: Path, study: Study) -> list[Tellings]:
             dict(zip(study.systems, each.stories, strict=True)),
             dict(zip(study.systems, each.scored, strict=True)),
             each.references,
+            each.said,
         )
         for each in study.sequences
     ]
@@ -39,9 +40,9 @@ def measure(
             "The ratings name none of these stories. A system goes by its file's name, and a sequence by "
             "its lowest story id."
         )
-    told = {name: [each.scored[name] for each in rated] for name in names}
+    told = {name: [" ".join(each.scored[name]) for each in rated] for name in names}
     built = [
-        replace(own, items=[replace(i, photos=each.photos) for i, each in zip(own.items, rated, strict=True)])
+        replace(own, items=[_pictured(i, own.name, each) for i, each in zip(own.items, rated, strict=True)])
         for own in Builder(True, "split").from_strings(told, [each.references for each in rated], False)
     ]
     scorer, settings = Scorer(metrics, options), dict.fromkeys(("protocol", "split", "tok", "idf"), "")
@@ -57,6 +58,11 @@ def measure(
     }
     notes = [f"No {LABELS[metric]}: {scores[metric].reason}" for metric in metrics if not found[metric]]
     return {metric: own for metric, own in found.items() if own}, notes
+
+
+def _pictured(item: Item, system: str, told: Tellings) -> Item:
+    story = replace(item.story, passages=told.scored[system]).split_among(told.photos)
+    return replace(item, story=story, photos=told.photos, human_passages=told.said)
 
 
 def _names(ratings: Sequence[Rating]) -> tuple[set[str], set[str]]:

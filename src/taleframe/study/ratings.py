@@ -1,13 +1,13 @@
 """Ratings, and the ratings file."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
-from taleframe.errors import TaleframeError
+from taleframe.errors import TaleframeError, a_few
 from taleframe.files import read_text
 from taleframe.progress import log
 from taleframe.render.escape import sheet
@@ -20,7 +20,7 @@ _NAMES = ("rater", "sequence", "system")
 _COLUMNS = (*_NAMES, *SCALES, "seconds", "status")
 _SPELLINGS = {"correspondence": "grounding", "visualgrounding": "grounding"}
 _MISSING = ("", "na", "n/a", "nan", "-")
-_TITLE_LINES = 20
+_TITLE_LINES = 50
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,10 @@ def read_csv(path: Path) -> list[Rating]:
         where = f"{path}, line {line}"
         if lacking := [name for name in _NAMES if not row.get(name)]:
             raise TaleframeError(f"{where}: the {lacking[0]} is missing. Fill it in, or remove the row.")
+        if rounded := [row[name] for name in _NAMES if re.fullmatch(r"\d[.,]\d+E\+\d+", row[name])]:
+            raise TaleframeError(
+                f"{where}: a spreadsheet has rounded an id to {rounded[0]}. Save ids as text."
+            )
         # A spreadsheet's mark for text, which our own files put before what could pass for a formula.
         named = {name: re.sub(r"^'(?=[=+@-])", "", row[name]) for name in _NAMES}
         key = tuple(spellings.setdefault((name, text.casefold()), text) for name, text in named.items())
@@ -65,25 +69,32 @@ def read_csv(path: Path) -> list[Rating]:
 
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """The rows under the header, with their line numbers. The header shows which separator is in use."""
-    text = read_text(path)
+    """The rows under the header, with their line numbers."""
+    lines, line = read_text(path).split("\n"), 0
     try:
-        for separator in ",;\t|":
-            reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-            rows = (cells for row in reader if any(cells := list(map(one_line, row))))
-            for _, header in zip(range(_TITLE_LINES), rows, strict=False):
-                if set(_NAMES) < set(columns := list(map(_column, header))) & {*_NAMES, *SCALES}:
-                    if twice := [name for name in _COLUMNS if columns.count(name) > 1]:
-                        raise TaleframeError(f"{path} has two columns for {twice[0]}. Keep one.")
-                    for cells in (cells for cells in rows if cells != header):  # as in files that were joined
-                        if any(cells[len(header) :]):
-                            raise TaleframeError(
-                                f"{path}, line {reader.line_num}: there are more cells than columns. Mend it."
-                            )
-                        yield reader.line_num, dict(zip(columns, cells, strict=False))
-                    return
+        start, separator, header = _header(lines, path)
+        columns = list(map(_column, header))
+        if twice := [name for name in _COLUMNS if columns.count(name) > 1]:
+            raise TaleframeError(f"{path} has two columns for {twice[0]}. Keep one.")
+        if unknown := [head for head in header if head and _column(head) not in _COLUMNS]:
+            log.warning("%s: these columns are not read: %s.", path, a_few(unknown))
+        reader = csv.reader(lines[(line := start) :], delimiter=separator, skipinitialspace=True, strict=True)
+        for row in reader:
+            line, cells = start + reader.line_num, list(map(one_line, row))
+            if any(cells[len(header) :]):
+                raise TaleframeError(f"{path}, line {line}: there are more cells than columns. Mend it.")
+            if any(cells) and cells != header:  # which recurs in files that were joined
+                yield line, dict(zip(columns, cells, strict=False))
     except csv.Error as error:
-        raise TaleframeError(f"{path} is not a CSV file ({error}). Check its quotation marks.") from None
+        raise TaleframeError(f"{path}, line {line + 1}: {error}. Check its quotation marks.") from None
+
+
+def _header(lines: Sequence[str], path: Path) -> tuple[int, str, list[str]]:
+    """Its line's number, the separator that it shows, and its cells."""
+    for (number, line), separator in product(enumerate(lines[:_TITLE_LINES], start=1), ",;\t|"):
+        cells = list(map(one_line, next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
+        if set(_NAMES) < set(map(_column, cells)) & {*_NAMES, *SCALES}:
+            return number, separator, cells
     raise TaleframeError(f"{path} has no header. It needs the columns {', '.join((*_NAMES, *SCALES))}.")
 
 

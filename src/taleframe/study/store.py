@@ -24,7 +24,8 @@ CREATE TABLE raters (
     list INTEGER NOT NULL,
     replaced INTEGER NOT NULL DEFAULT 0,
     done INTEGER NOT NULL DEFAULT 0,  -- steps: the practice stories, then the list
-    active REAL NOT NULL,
+    active REAL NOT NULL,  -- when the step that is due was first shown
+    seen REAL NOT NULL DEFAULT 0,
     session TEXT NOT NULL
 );
 CREATE UNIQUE INDEX one_rater_a_list ON raters (list) WHERE NOT replaced;
@@ -39,6 +40,10 @@ PRAGMA user_version = {FORMAT_VERSION};
 """
 
 
+class StoreError(TaleframeError):
+    """It is the researcher who can mend it, not a rater."""
+
+
 @dataclass(frozen=True)
 class Rater:
     number: int
@@ -48,7 +53,8 @@ class Rater:
     replaced: bool
     done: int
     active: float
-    session: str
+    seen: float
+    session: str  # Prolific's study and session
 
     @property
     def pseudonym(self) -> str:
@@ -88,10 +94,15 @@ class Store:
     def free_list(self, patience: float) -> int | None:
         """One that nobody has, or else that of the rater who has been away longest, if for long enough."""
         current = self.raters("NOT replaced")
-        if len(current) < len(self._study.lists):
-            return len(current)  # they are given out in order, and never left without a rater
-        away = [r for r in current if r.done < self.steps and r.active < time.time() - patience]
-        return min(away, key=lambda rater: rater.active).list if away else None
+        if free := set(range(len(self._study.lists))) - {rater.list for rater in current}:
+            return min(free)
+        away = [r for r in current if r.done < self.steps and r.seen < time.time() - patience]
+        return min(away, key=lambda rater: rater.seen).list if away else None
+
+    def release(self, number: int) -> None:
+        """Leave this rater's list to the next who joins."""
+        with self._writing():
+            self._db.execute("UPDATE raters SET replaced = 1 WHERE number = ?", (number,))
 
     def join(self, participant: str, session: str, patience: float) -> Rater | None:
         """None if the study is full. A newcomer rates a leaver's whole list, which keeps the balance."""
@@ -102,6 +113,7 @@ class Store:
                     "INSERT INTO raters (participant, key, list, active, session) VALUES (?, ?, ?, ?, ?)",
                     (participant, secrets.token_urlsafe(18), free, time.time(), session),
                 )
+            self._db.execute("UPDATE raters SET seen = ? WHERE participant = ?", (time.time(), participant))
             return self.known(participant)
 
     def rate(self, key: str, step: int, scores: Mapping[str, int]) -> Rater | None:
@@ -112,7 +124,10 @@ class Store:
                 if (place := step - len(self._study.practice)) >= 0:
                     row = (rater.number, place, *map(scores.get, SCALES), max(0, now - rater.active))
                     self._db.execute(f"INSERT INTO ratings VALUES ({', '.join('?' * len(row))})", row)
-                self._db.execute("UPDATE raters SET done = ?, active = ? WHERE key = ?", (step + 1, now, key))
+                self._db.execute(
+                    "UPDATE raters SET done = ?, active = ?, seen = ? WHERE key = ?",
+                    (step + 1, now, now, key),
+                )
             return self.holding(key)
 
     def status(self, rater: Rater) -> str:
@@ -142,6 +157,6 @@ class Store:
         try:
             yield
         except sqlite3.Error as error:
-            raise TaleframeError(
+            raise StoreError(
                 f"Cannot use {self._path}: {first_line(error)}. Check the free space and the permissions."
             ) from None

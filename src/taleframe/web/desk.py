@@ -53,7 +53,7 @@ class Desk:
         with self._change:
             self._closed = True
             self._change.notify()
-        self._thread.join()
+        self._thread.join(5)  # a download is not waited for
 
     def submit(self, ticket: Ticket) -> None:
         with self._change:
@@ -106,12 +106,15 @@ class Desk:
     def _encode(self, model: str, photo: Path) -> None:
         try:
             self._teller(model).look([photo])
+            ready = True
         except Exception:  # the story that needs it will fail in the same way, and say why
             log.debug("Could not prepare a photo.", exc_info=True)
+            ready = False
         with self._change:
-            self._ready.append((model, photo))
-            if (model, photo) in self._early:
-                self._early.remove((model, photo))
+            self._ready += [(model, photo)] * ready
+            # After a failure the model's other photos go too, or each would try to load it again.
+            for each in [e for e in self._early if e == (model, photo) or (not ready and e[0] == model)]:
+                self._early.remove(each)
 
     def _serve(self, ticket: Ticket) -> None:
         try:

@@ -1,5 +1,6 @@
 """Uploaded photos. Each is kept as a small upright copy under a random id, until the server stops."""
 
+import re
 import secrets
 import threading
 import time
@@ -16,7 +17,6 @@ from taleframe.album.decode import decode
 from taleframe.album.order import Photo, by_name, by_time, inspect
 from taleframe.errors import PhotoError, TaleframeError
 from taleframe.files import write_atomically
-from taleframe.text import one_line
 
 MAX_HELD = 5000  # about 2 GB
 _LONGEST_SIDE, _QUALITY, _STALE_SECONDS = 1500, 90, 24 * 3600
@@ -33,7 +33,7 @@ class Upload:
 
 def label(name: str) -> PurePosixPath:
     """The name that a request gives a photo. It orders and labels the photo, and is never opened."""
-    parts = one_line(name).replace("\\", "/").replace(":", "_").split("/")
+    parts = re.split(r"[/\\]", re.sub(r"^[A-Za-z]:(?=[/\\])|[\x00-\x1f\ud800-\udfff]", "", name))
     return PurePosixPath("/".join(part for part in parts if part.strip(".")) or "photo")
 
 
@@ -75,7 +75,7 @@ class Library:
 
 def arrange(uploads: Sequence[Upload], order: str, count: int | None) -> tuple[list[Upload], str]:
     """In order, and a varied `count` of them if there are more. With them comes the order that applied."""
-    named = {Path(upload.name, upload.id): upload for upload in uploads}  # two may have one name
+    named = {Path(u.name.with_stem(f"{u.name.stem}\0{u.id}")): u for u in uploads}  # two may have one name
     photos = [Photo(path, upload.taken) for path, upload in named.items()]
     order = order if all(photo.taken for photo in photos) else "name"
     photos = by_time(photos) if order == "time" else by_name(photos)

@@ -7,21 +7,23 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import APIRouter, FastAPI, HTTPException
-from fastapi.responses import FileResponse, HTMLResponse, Response
+from fastapi import APIRouter, FastAPI, HTTPException, Request
+from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse, Response
 from pydantic import AfterValidator, Field, StrictInt
 
 from taleframe.errors import TaleframeError
+from taleframe.progress import log
 from taleframe.render.html import fill
 from taleframe.settings import Settings
 from taleframe.study import folder as layout
 from taleframe.study.flags import flags
 from taleframe.study.folder import Study, photo_path
 from taleframe.study.ratings import FINISHED, REPLACED
-from taleframe.study.store import Rater, Store
+from taleframe.study.store import Rater, Store, StoreError
 from taleframe.study.texts import SCALES, read_texts
 from taleframe.text import one_line
 from taleframe.web import server
+from taleframe.web.guard import refusal
 
 Json = dict[str, Any]
 Id = Annotated[str, Field(max_length=200), AfterValidator(one_line)]
@@ -48,6 +50,12 @@ class Answer(Settings):
 def opened(folder: Path, reach: server.Reach, patience: float) -> Iterator[FastAPI]:
     study = Study.open(folder)
     app = server.application("rate.html", reach, study.token, "/progress", {})
+
+    @app.exception_handler(StoreError)
+    async def unwritten(_: Request, error: StoreError) -> Response:
+        log.error("%s", error)
+        return refusal(503, "The study cannot save at the moment. Please wait.")
+
     with Store(folder, study) as store:
         app.include_router(_routes(folder, study, store, patience))
         yield app
@@ -72,10 +80,9 @@ def _routes(folder: Path, study: Study, store: Store, patience: float) -> APIRou
     @routes.post("/api/visit")
     async def visit(asked: Visit) -> Json:
         """Nothing is stored before consent."""
-        if asked.consent:
-            rater = store.join(asked.participant, asked.session, patience)
-        elif not (rater := store.known(asked.participant)) and store.free_list(patience) is not None:
-            return {"page": "consent"}
+        if not asked.consent and not store.known(asked.participant):
+            return {"page": "full" if store.free_list(patience) is None else "consent"}
+        rater = store.join(asked.participant, asked.session, patience)
         return _next_page(study, store, rater) if rater else {"page": "full"}
 
     @routes.post("/api/rate")
@@ -95,6 +102,11 @@ def _routes(folder: Path, study: Study, store: Store, patience: float) -> APIRou
     @routes.get("/progress")
     async def progress() -> Response:
         return HTMLResponse(_progress(study, store), headers=_OWN_STYLES)
+
+    @routes.post("/progress/release/{number}")
+    async def release(number: Annotated[int, Field(ge=1, lt=2**31)]) -> Response:
+        store.release(number)
+        return RedirectResponse("/progress", 303)
 
     return routes
 
@@ -118,16 +130,17 @@ def _progress(study: Study, store: Store) -> str:
         (
             rater.pseudonym,
             rater.participant,
+            rater.session,
             store.status(rater),
             f"{max(0, rater.done - len(study.practice))} of {each}",
-            f"{(time.time() - rater.active) / 60:,.0f} min ago",
+            f"{(time.time() - rater.seen) / 60:,.0f} min ago",
             flagged.get(rater.pseudonym, ""),
         )
         for rater in raters
     ]
     return fill(
         "progress.html",
-        rows=rows,
+        rows=list(zip(raters, rows, strict=True)),
         finished=sum(store.status(rater) == FINISHED for rater in raters),
         places=len(study.lists),
         ratings=sum(rating.status != REPLACED for rating in ratings),

@@ -12,7 +12,7 @@ from taleframe.web.library import MAX_HELD
 MAX_STORY_PHOTOS, MAX_PASSAGE_CHARACTERS, MAX_AVOIDED = 40, 2000, 50
 MAX_PHOTO_BYTES, MAX_UPLOADS_AT_ONCE = 100 * 2**20, 16
 
-Name = Annotated[str, Field(max_length=1000), AfterValidator(one_line)]
+Name = Annotated[str, Field(max_length=1000)]
 Title = Annotated[str, Field(max_length=MAX_TITLE_CHARACTERS), AfterValidator(one_line)]
 Passage = Annotated[str, Field(max_length=MAX_PASSAGE_CHARACTERS), AfterValidator(one_line)]
 

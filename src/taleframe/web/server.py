@@ -1,8 +1,10 @@
 """What the two pages' servers share."""
 
+import signal
 import socket
-from collections.abc import Mapping
-from contextlib import suppress
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 import uvicorn
@@ -65,5 +67,21 @@ def run(app: FastAPI, listening: socket.socket, paths: Mapping[str, str]) -> Non
     listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # else each answer waits 40 ms
     # No access log: an address may hold a token or a participant's ID.
     config = uvicorn.Config(app, log_level="warning", lifespan="off", ws="none", timeout_graceful_shutdown=3)
-    with suppress(KeyboardInterrupt):
+    with _interruptible():
         uvicorn.Server(config).run([listening])
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """`kill` and a closed terminal act as Ctrl-C does, so that photos are deleted and files closed."""
+    names = ("SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
+    usual = [n for n in signal.Signals if n.name in names and signal.getsignal(n) == signal.SIG_DFL]
+    try:
+        for number in usual:
+            signal.signal(number, signal.default_int_handler)
+        yield
+    except KeyboardInterrupt:
+        pass
+    finally:
+        for number in usual:
+            signal.signal(number, signal.SIG_DFL)

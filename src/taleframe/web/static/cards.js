@@ -6,7 +6,6 @@ const list = $("#cards"), cards = new Map(), SCROLL_MARGIN = 70;
 const placeOf = (node) => [...list.children].indexOf(node.closest("li"));
 
 export const cardAt = (place) => list.children[place];
-export const isGone = (photo) => cards.get(photo.id)?.classList.contains("gone");
 
 export function showCards(busy, writing) {
   const focused = document.activeElement;
@@ -65,11 +64,12 @@ export function listen(actions) {
 
 function drag(card, pointer, move) {
   const over = new AbortController(), on = (name, handler) => list.addEventListener(name, handler, over);
+  let first = true;
   list.setPointerCapture(pointer);
   card.classList.add("dragged");
   on("pointermove", ({ clientX, clientY }) => {
     const plate = document.elementFromPoint(clientX, clientY)?.closest("#cards .plate");
-    if (plate && !card.contains(plate)) move(placeOf(card), placeOf(plate));
+    if (plate && !card.contains(plate)) move(placeOf(card), placeOf(plate), first), (first = false);
     if (clientY < SCROLL_MARGIN || clientY > innerHeight - SCROLL_MARGIN) scrollBy(0, clientY < SCROLL_MARGIN ? -20 : 20);
   });
   on("lostpointercapture", ({ target }) => {

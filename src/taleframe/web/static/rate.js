@@ -30,7 +30,7 @@ async function insist(path, body) {
     } catch (error) {
       complain(error.status ? error.message : "The connection is lost. Please wait: nothing needs doing twice.");
       $("#problem").scrollIntoView({ block: "nearest" });
-      if (error.status) throw error;
+      if (error.status && error.status !== 503) throw error;
     }
   }
 }

@@ -1,7 +1,7 @@
 // The storytelling page.
-import { cardAt, isGone, listen, showCards } from "./cards.js";
+import { cardAt, listen, showCards } from "./cards.js";
 import { $, ask, pause, send } from "./common.js";
-import { checkpoint, clear, draft, ids, move, save, undo, untold } from "./draft.js";
+import { checkpoint, clear, draft, ids, move, reload, save, undo, untold } from "./draft.js";
 import { dropped, picked, upload } from "./intake.js";
 
 const VOICES = { we: "We", i: "I", they: "They" };
@@ -9,8 +9,8 @@ const MODELS = { vlm: "vlm (best)" };
 const SUFFIXES = { html: "html", md: "md", json: "jsonl" };
 const POLL_MILLISECONDS = 150;
 
-let about, uploading = null, writing = -1;
-const busy = () => Boolean(uploading || draft.ticket);
+let about, uploading = null, telling = false, lastEdited = null;
+const busy = () => Boolean(uploading || telling || draft.ticket);
 const voices = () => about.models.find((model) => model.name === draft.model).voices;
 const voice = () => (voices().includes(draft.voice) ? draft.voice : (voices()[0] ?? ""));
 const complain = (message) => ($("#problem").textContent = message);
@@ -59,7 +59,7 @@ function show() {
   $("#clear").hidden = busy() || !draft.uploaded.length;
   $("#downloads").hidden = busy() || !photos.length || told < photos.length;
   $("#pick-files").disabled = $("#pick-folder").disabled = busy();
-  showCards(busy(), writing);
+  showCards(busy(), draft.writing);
   save();
 }
 
@@ -71,12 +71,19 @@ function prepare(photos = ids()) {
   if (photos.length) send("api/prepare", { model: draft.model, photos }).catch(() => {});
 }
 
+// Those that the server has forgotten, as it does when it stops.
+async function lostPhotos() {
+  const probes = draft.photos.map((photo) => send(`api/photos/${photo.id}`).then(() => [], (e) => (e.status === 404 ? [photo] : [])));
+  return (await Promise.all(probes)).flat();
+}
+
 async function add(files, folder) {
   if (busy()) return;
   const { suffixes, all_up_to, usual_count } = about.folders, { story_photos, held_photos } = about.limits;
   const likely = files.filter(({ name }) => suffixes.some((suffix) => name.toLowerCase().endsWith(suffix)));
   const room = story_photos - draft.photos.length, fits = (count) => count <= (folder ? Math.min(all_up_to, room) : room);
-  if (room < 1 && !draft.photos.some(isGone)) throw new Error(`A story has at most ${story_photos} photos. Remove some first.`);
+  const gone = await lostPhotos();
+  if (room < 1 && !gone.length) throw new Error(`A story has at most ${story_photos} photos. Remove some first.`);
   if (likely.length > held_photos) throw new Error(`That is over the limit of ${held_photos} photos. Add one album.`);
   const { signal } = (uploading = new AbortController()), added = [];
   let seen = 0, restored = 0;
@@ -85,8 +92,8 @@ async function add(files, folder) {
     const problems = await upload(likely, about.limits.photo_bytes, signal, (photo) => {
       say(`Reading photo ${++seen} of ${likely.length}`, seen / likely.length);
       if (!photo) return;
-      const lost = draft.photos.find((each) => each.name === photo.name && isGone(each));
-      if (lost) (lost.id = photo.id), restored++;
+      const lost = gone.find((each) => each.name === photo.name);
+      if (lost) (lost.id = photo.id), gone.splice(gone.indexOf(lost), 1), restored++;
       else added.push(photo.id);
       draft.uploaded.push(photo.id);
       if (fits(likely.length)) prepare([photo.id]);
@@ -108,38 +115,48 @@ async function arrange(pool, count, before) {
   const known = (photo) => draft.photos.find((each) => each.id === photo.id) ?? untold(photo);
   Object.assign(draft, { photos: [...before, ...photos.map(known)], pool: count && !before.length ? pool : [], topic: "" });
   const chosen = photos.length < pool.length ? `Chose ${photos.length} of ${pool.length} photos. ` : "";
-  say(chosen + (order === "time" ? "Ordered by capture time." : "Ordered by name, since a photo has no capture time."));
+  const rule = order === "time" ? "Ordered by capture time." : "Ordered by name, since a photo has no capture time.";
+  say(chosen + (before.length ? "Added at the end." : rule));
   prepare();
 }
+
+const turnedDown = (place) => [...draft.photos[place].avoid, draft.photos[place].passage].slice(-20);
 
 // Keeps the passages before `place`, up to any that is empty, and tells the others.
 async function tell(place, avoid = []) {
   const gap = draft.photos.findIndex((photo) => !photo.passage.trim()), from = gap < 0 ? place : Math.min(gap, place);
   const keep = draft.photos.slice(0, from).map((photo) => photo.passage);
   const { title, model } = draft, topic = from || avoid.length ? draft.topic : "";
-  avoid = from === place ? avoid : [];
-  draft.ticket = "asking";
+  const toldAs = JSON.stringify([ids(), title, model, voice()]);
+  if (from < place) avoid = [];
+  else if (gap < 0 && !from && toldAs === draft.toldAs) avoid = turnedDown(0); // else the same story would come
+  telling = true;
   show();
   try {
     draft.ticket = (await ask("api/stories", { photos: ids(), model, title, topic, voice: voice(), keep, avoid })).id;
-  } catch (error) {
-    draft.ticket = null;
-    throw error;
+  } finally {
+    telling = false;
   }
-  if (draft.photos.some((photo) => photo.passage)) checkpoint();
+  checkpoint();
+  draft.toldAs = toldAs;
   draft.photos = draft.photos.map((photo, at) => (at < from ? { ...photo, edited: false } : untold(photo)));
   draft.photos[from].avoid = avoid;
   await follow();
 }
 
 async function follow() {
+  telling = true;
   try {
     for (; ; await pause(POLL_MILLISECONDS)) {
-      const story = await ask(`api/stories/${draft.ticket}`), { state, passages } = story;
-      const unfinished = ["cancelled", "failed"].includes(state) && story.writing;
+      const story = await ask(`api/stories/${draft.ticket}`).catch((error) => (error.status ? Promise.reject(error) : null));
+      if (!story) {
+        say("The server cannot be reached. Trying again.");
+        await pause(1000);
+        continue;
+      }
+      const { state, passages } = story;
       draft.photos.forEach((photo, at) => (photo.passage = passages[at] ?? ""));
-      writing = story.writing ? passages.length - 1 : -1;
-      if (unfinished) draft.photos[writing].passage = "";
+      draft.writing = story.writing ? passages.length - 1 : -1;
       if (state === "failed") throw new Error(story.error);
       if (state === "cancelled") return say("Cancelled.");
       if (state === "done") {
@@ -150,8 +167,9 @@ async function follow() {
       show();
     }
   } finally {
-    draft.ticket = null;
-    writing = -1;
+    if (draft.writing >= 0) draft.photos[draft.writing].passage = ""; // half a passage is none
+    Object.assign(draft, { ticket: null, writing: -1 });
+    telling = false;
   }
 }
 
@@ -176,6 +194,7 @@ async function download(format) {
 const retell = (work) => handled((place) => ($("textarea", cardAt(place)).focus(), work(place)));
 
 function shift(place, by, name) {
+  checkpoint();
   move(place, place + by);
   show();
   say(`Photo ${place + 1} is now photo ${place + by + 1}.`);
@@ -186,12 +205,18 @@ function shift(place, by, name) {
 function wire() {
   listen({
     mayMove: () => !busy(),
-    move: (from, to) => (move(from, to), show()),
+    move: (from, to, first) => (first && checkpoint(), move(from, to), show()),
     earlier: (place) => shift(place, -1, "earlier"),
     later: (place) => shift(place, 1, "later"),
-    edit: (place, passage) => (Object.assign(draft.photos[place], { passage, edited: true }), show()),
+    edit(place, passage) {
+      // A run of typing in one passage is one change.
+      if (lastEdited?.photo !== draft.photos[place] || lastEdited.since !== draft.past.at(-1)) checkpoint();
+      lastEdited = { photo: draft.photos[place], since: draft.past.at(-1) };
+      Object.assign(draft.photos[place], { passage, edited: true });
+      show();
+    },
     carryOn: retell((place) => tell(place + 1)),
-    another: retell((place) => tell(place, [...draft.photos[place].avoid, draft.photos[place].passage].slice(-20))),
+    another: retell((place) => tell(place, turnedDown(place))),
     remove(place) {
       checkpoint();
       draft.photos.splice(place, 1);
@@ -239,6 +264,11 @@ function wire() {
   addEventListener("dragover", hover(true));
   addEventListener("dragleave", hover(false));
   addEventListener("drop", (event) => hover(false)(event) && take(dropped(event.dataTransfer)));
+  addEventListener("storage", () => {
+    if (uploading || telling) return;
+    reload();
+    draft.ticket ? handled(follow)() : show();
+  });
   addEventListener("beforeunload", (event) => uploading && event.preventDefault());
 }
 
