@@ -165,7 +165,7 @@ def test_other_training_data_means_other_runs(swept, grid, captioned):
     ],
 )
 def test_the_packaged_grids(name, runs, rows, tmp_path):
-    _, cells = cells_of(read_grid(name, {}, {}), tmp_path, "")
+    cells = cells_of(read_grid(name, {}, {}), tmp_path, "")
     assert (len({cell.run.folder for cell in cells}), len(cells)) == (runs, rows)
 
 
@@ -174,7 +174,7 @@ def test_grids_share_the_runs_that_they_have_in_common(tmp_path):
         narrowed = read_grid(
             name, {"recipe": "prefix-brief", "start": "prefix-captions"}, {"model.context": "before"}
         )
-        return {cell.run.folder for cell in cells_of(narrowed, tmp_path, "")[1]}
+        return {cell.run.folder for cell in cells_of(narrowed, tmp_path, "")}
 
     assert len(runs("decoders") & runs("context") & runs("context-length") & runs("training")) == 1
 
