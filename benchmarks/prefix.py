@@ -15,30 +15,12 @@ import time
 from pathlib import Path
 from unittest.mock import patch
 
-import torch
+from made_up import RandomFeatures
 
 import taleframe
 from taleframe import corpus
 from taleframe.storytellers.prefix import storyteller
 from taleframe.training.loop import Trainer
-
-
-class RandomFeatures:
-    """As wide as CLIP RN50x4."""
-
-    name = identity = fingerprint = "random"
-    side, batch_size, width, megabytes = 32, 16, 640, 0
-
-    def __init__(self, *_):
-        self.preprocessing = {}
-
-    def tokenise(self, texts):
-        return [list(text.encode()) for text in texts]
-
-    def encode(self, items):
-        return torch.nn.functional.normalize(torch.randn(len(items), self.width), dim=-1)
-
-    encode_texts = encode
 
 
 def steps(data, folder, precision):

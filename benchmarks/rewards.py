@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from taleframe.batching import cut
 from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import FeatureStore
 from taleframe.encoders.views import from_captions
@@ -29,7 +30,6 @@ from taleframe.sweep.trials import trials_of
 from taleframe.text import as_scored
 from taleframe.topics.rake import language_topic
 from taleframe.training.data import train_and_validation
-from taleframe.training.objective import cut
 from taleframe.training.recipe import read_recipe
 from taleframe.training.reinforcement import Reinforced
 

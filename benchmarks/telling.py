@@ -5,17 +5,16 @@ Run it on an idle Linux or macOS machine: python benchmarks/telling.py [--runs N
 
 import argparse
 import io
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
+from processes import measure
 
 SAMPLES = sorted((Path(__file__).parents[1] / "examples" / "launch-day").glob("*.jpg"))
 SIZE = (4032, 3024)
@@ -44,16 +43,6 @@ def make_albums(root: Path) -> None:
             taken = f"{datetime(2024, 6, 1) + timedelta(minutes=n):%Y:%m:%d %H:%M:%S}"
             jpeg = scenes[n * len(scenes) // count].replace(STAMP.encode(), taken.encode(), 1)
             (folder / f"IMG_{n:04}.jpg").write_bytes(jpeg)
-
-
-def measure(arguments: list[str]) -> tuple[float, float]:
-    """Seconds and peak gigabytes of one Python process."""
-    began = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{arguments} failed")
-    return time.perf_counter() - began, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
 
 
 def main() -> None:

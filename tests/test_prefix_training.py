@@ -108,10 +108,10 @@ def trained(request, tmp_path_factory, captioned, frozen):
     seen, fit = {"batches": []}, Trainer.fit
 
     def watched(trainer, plan):
-        model = trainer._storyteller
+        model, learn = trainer._descent._storyteller, trainer._objective.learn
         parts = {"gpt2": model._language.model, "encoder": model.encoder._model, "network": model.network}
         before = {name: {k: v.clone() for k, v in part.state_dict().items()} for name, part in parts.items()}
-        model.register_forward_pre_hook(lambda own, call: seen["batches"].extend([call[1]] * own.training))
+        trainer._objective.learn = lambda *given: seen["batches"].append(given[1]) or learn(*given)
         fit(trainer, plan)
         for name, part in parts.items():
             seen[name] = {k for k, v in part.state_dict().items() if not torch.equal(v, before[name][k])}

@@ -1,8 +1,10 @@
 """Model folders and feature stores."""
 
 import json
+import os
 import shutil
 import sqlite3
+import time
 from contextlib import closing
 
 import pytest
@@ -12,6 +14,8 @@ from support.pictures import album, cut, save, scene
 
 import taleframe
 from taleframe import TaleframeError
+from taleframe.album.decode import opened
+from taleframe.encoders import store as store_module
 from taleframe.encoders.store import FeatureStore
 
 
@@ -50,6 +54,32 @@ def test_features_are_keyed_by_content(tmp_path):
     with FeatureStore(encoder, tmp_path / "f") as store:
         assert not torch.equal(store.fill([first, renamed])[0][first].load(), before)
     assert encoder.calls == 3
+
+
+def test_a_photo_is_read_again_only_if_its_file_has_changed(tmp_path, monkeypatch):
+    encoder, (first, second), read = Counting(), album(tmp_path, 2), []
+    monkeypatch.setattr(store_module, "_SETTLED_SECONDS", 0.05)
+    monkeypatch.setattr(store_module, "opened", lambda photo: read.append(photo) or opened(photo))
+    time.sleep(0.1)
+    with FeatureStore(encoder, tmp_path / "f") as store:
+        before = store.fill([first, second])[0]
+        was = first.stat()
+        first.write_bytes(second.read_bytes()[: was.st_size].ljust(was.st_size, b"\0"))
+        os.utime(first, ns=(was.st_atime_ns, was.st_mtime_ns))  # as a careful editor does
+        time.sleep(0.1)
+        after = store.fill([first, second])[0]
+    assert read == [first, second, first]
+    assert after[second] == before[second] and after.get(first) != before[first]
+
+
+def test_a_store_from_before_stamps_keeps_its_features(tmp_path):
+    encoder, photos = Counting(), album(tmp_path, 2)
+    for _ in range(2):
+        with FeatureStore(encoder, tmp_path / "f") as store:
+            assert len(store.fill(photos)[0]) == 2
+        with closing(sqlite3.connect(tmp_path / "f")) as db:
+            db.execute("DROP TABLE stamps")
+    assert encoder.calls == 2
 
 
 def test_extraction_carries_on_after_a_stop(tmp_path):

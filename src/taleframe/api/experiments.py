@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from taleframe.api.arguments import load_teller, model_folder, optional_path
+from taleframe.api.arguments import model_folder, optional_path
 from taleframe.errors import TaleframeError, one_of
 from taleframe.files import StrPath, prepare_output, user_path
 from taleframe.story import Story
@@ -46,9 +46,8 @@ def train(
     from taleframe.training.recipe import read_recipe
 
     settings = read_recipe(recipe if isinstance(recipe, str) else user_path(recipe), overrides or {})
-    run.train(
-        settings, user_path(data), user_path(out), Runtime.choose(device, precision), optional_path(features)
-    )
+    runtime = Runtime.choose(device, precision).in_team()
+    run.train(settings, user_path(data), user_path(out), runtime, optional_path(features))
     return user_path(out)
 
 
@@ -86,15 +85,16 @@ def generate(
 
     refuse_overwriting(out, [data])
     prepare_output(out)
+    from taleframe.encoders.runtime import Runtime
     from taleframe.storytellers import generation
-    from taleframe.storytellers.teller import decoding_for, voiced
+    from taleframe.storytellers.teller import Teller, decoding_for, voiced
 
     folder = model_folder(model)
     settings = decoding_for(folder, decoder, decoding or {})
     stories = generation.stories_to_tell(data, split, captions, limit)
     stories = [voiced(folder, story, voice) for story in stories]
     return generation.generate(
-        load_teller(folder, device, precision, base),
+        Teller(folder, Runtime.choose(device, precision).in_team(), optional_path(base)),
         stories,
         out,
         settings,

@@ -9,6 +9,7 @@ import typer
 
 from taleframe.cli.check import check
 from taleframe.cli.generate import generate
+from taleframe.cli.options import speaks
 from taleframe.cli.score import score
 from taleframe.cli.serve import serve
 from taleframe.cli.study import study
@@ -53,7 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A user's mistake ends in one line, with no traceback."""
     log, handler = logging.getLogger("taleframe"), _ToStandardError()
     log.addHandler(handler)
-    log.setLevel(logging.INFO)
+    log.setLevel(logging.INFO if speaks() else logging.ERROR)
     try:
         return typer.main.get_command(app).main(arguments, "taleframe", standalone_mode=False) or 0
     except TaleframeError as error:

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
-from transformers import DynamicCache, DynamicLayer, PreTrainedModel
+from torch.utils.checkpoint import checkpoint
+from transformers import DynamicCache, DynamicLayer, GradientCheckpointingLayer, PreTrainedModel
 
 from taleframe.decoding.stepping import Row, Step
 from taleframe.encoders.store import Feature
@@ -51,6 +53,12 @@ class CausalModel(nn.Module):
             for module in self.modules():
                 if type(module) is nn.Linear and module.bias is None:
                     module.__class__ = _FewRowsLinear
+
+    def recompute_activations(self) -> None:
+        """The library's own switch acts only in training mode, which would turn GPT-2's dropout on."""
+        for layer in self.body.modules():
+            if isinstance(layer, GradientCheckpointingLayer):
+                layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)
 
     def embed(self, pieces: Sequence[Piece]) -> list[Tensor]:
         """One (positions, width) tensor for each piece."""

@@ -1,9 +1,11 @@
 """Where a model runs, and in what precision."""
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, replace
 
 import torch
 
+from taleframe.encoders.team import ALONE, Team
 from taleframe.errors import TaleframeError, first_line, one_of
 
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
@@ -13,6 +15,7 @@ PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 class Runtime:
     device: torch.device
     precision: str
+    team: Team = ALONE
 
     @property
     def dtype(self) -> torch.dtype:
@@ -31,10 +34,16 @@ class Runtime:
             precision = "bfloat16" if _has_bfloat16(where) else "float32"
         return cls(where, precision)
 
+    def in_team(self) -> "Runtime":
+        """With any other processes that were launched for the same command."""
+        return replace(self, team=Team.launched(self.device))
+
 
 def _device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    if name == "cuda" and "LOCAL_RANK" in os.environ:  # a launcher gives each process its own GPU
+        name = f"cuda:{os.environ['LOCAL_RANK']}"
     try:
         torch.zeros(1, device=name).item()
     except (RuntimeError, AssertionError, ImportError) as error:

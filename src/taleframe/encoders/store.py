@@ -1,30 +1,33 @@
 """The feature store: the vectors of photos and texts, computed once, keyed by content and encoder.
 
-It is one SQLite file for each encoder. A transaction for each batch makes extraction safe to kill,
-and vectors are read when they are used.
+It is one SQLite file for each encoder, and vectors are read when they are used.
 """
 
 import hashlib
 import json
-import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol, Self, cast, runtime_checkable
 
 import platformdirs
-import safetensors.torch
 import torch
 from PIL import Image
 
 from taleframe.album.decode import decode, opened
-from taleframe.errors import PhotoError, TaleframeError, first_line
-from taleframe.files import prepare_output
+from taleframe.batching import Item, cut
+from taleframe.encoders.database import Database, blobs_of
+from taleframe.encoders.team import ALONE, Team
+from taleframe.errors import PhotoError
+from taleframe.files import digest
 from taleframe.progress import progress
 
-FORMAT_VERSION = 1
-_TEXTS_AT_ONCE = 128
+_TEXTS_AT_ONCE, _PHOTOS_AT_ONCE = 128, 2000
+_SETTLED_SECONDS = 2  # the coarsest clock of a file system: a younger file could change and keep its stamp
 
 
 class Source(Protocol):
@@ -97,19 +100,19 @@ class Feature:
 View = Feature | str  # a photo, or a caption that stands in for it
 
 
+@dataclass(frozen=True)
+class Unreadable:
+    reason: str
+
+
+Found = str | Unreadable  # a key, or why a photo has none
+
+
 class FeatureStore:
     def __init__(self, encoder: Source, path: Path | None) -> None:
         """Open or create the store at `path`. With no path it lives in memory."""
-        self._encoder, self._path = encoder, path
-        if path:
-            prepare_output(path)
-        with self._clear_errors():
-            self._db = sqlite3.connect(path or ":memory:", timeout=60, check_same_thread=False)
-            try:
-                self._claim()
-            except Exception:
-                self._db.close()
-                raise
+        self._encoder, self._team = encoder, ALONE
+        self._db = Database(path, encoder.name, encoder.identity)
 
     @classmethod
     def on_disk(cls, encoder: Source, path: Path | None = None) -> Self:
@@ -127,50 +130,44 @@ class FeatureStore:
         self._db.close()
 
     def forget_all_but(self, newest: int) -> None:
-        with self._clear_errors(), self._db:
-            self._db.execute(
-                "DELETE FROM features WHERE rowid <= (SELECT max(rowid) FROM features) - ?", (newest,)
-            )
+        self._db.forget_all_but(newest)
 
     def serves(self, encoder: Source) -> bool:
         return encoder.identity == self._encoder.identity
 
+    @contextmanager
+    def sharing(self, team: Team) -> Iterator[None]:
+        """Meanwhile all processes ask for the same things, and each encodes a part for all."""
+        self._team = team
+        try:
+            yield
+        finally:
+            self._team = ALONE
+
     def fill(self, photos: Iterable[Path]) -> tuple[dict[Path, Feature], list[PhotoError]]:
         """Encode what is not stored yet. Returns the features, and an error for each unreadable photo."""
-        features, errors, distinct = {}, [], list(dict.fromkeys(photos))
-        encoder, waiting = cast(Encoder, self._encoder), dict[str, Image.Image]()
-        with progress("Looking at photos", len(distinct)) as advance:
-            for photo in distinct:
-                try:
-                    with opened(photo), photo.open("rb") as file:
-                        key = "photo:" + hashlib.file_digest(file, "sha256").hexdigest()
-                    if not self._holds(key):
-                        waiting[key] = decode(photo, encoder.side)
-                    features[photo] = Feature(key, self)
-                except PhotoError as error:
-                    errors.append(error)
-                if waiting and (len(waiting) == encoder.batch_size or photo is distinct[-1]):
-                    self._write(list(waiting), encoder.encode(list(waiting.values())))
-                    waiting.clear()
-                advance()
+        encoder, distinct, keys = cast(Encoder, self._encoder), list(dict.fromkeys(photos)), list[Found]()
+        with progress("Finding photos", len(distinct)) as advance:
+            for some in cut(distinct, _PHOTOS_AT_ONCE * self._team.size):
+                keys += self._team.map(lambda own: self._keys(own, _photo_stamp, _photo_keys), some)
+                advance(len(some))
+        readable = {key: photo for key, photo in zip(keys, distinct, strict=True) if isinstance(key, str)}
+        failed = self._encode("Looking at photos", readable, encoder.batch_size, partial(_look, encoder))
+        features, errors = {}, []
+        for photo, key in zip(distinct, keys, strict=True):
+            if isinstance(found := failed.get(key, key), str):
+                features[photo] = Feature(found, self)
+            else:
+                errors.append(PhotoError(photo, found.reason))
         return features, errors
 
     def fill_texts(self, texts: Iterable[str]) -> dict[str, Feature]:
         """Encode the texts that are not stored yet. The encoder must be a `TextEncoder`."""
         encoder, distinct = cast(TextEncoder, self._encoder), list(dict.fromkeys(texts))
-        # By their tokens, so that texts which the encoder cannot tell apart are encoded once.
-        tokens = encoder.tokenise(distinct) if distinct else []
-        keys = ["text:" + hashlib.sha256(json.dumps(own).encode()).hexdigest() for own in tokens]
-        if new := [
-            (key, text)
-            for key, text in dict(zip(keys, distinct, strict=True)).items()
-            if not self._holds(key)
-        ]:
-            with progress("Reading sentences", len(new)) as advance:
-                for start in range(0, len(new), _TEXTS_AT_ONCE):
-                    batch = dict(new[start : start + _TEXTS_AT_ONCE])
-                    self._write(list(batch), encoder.encode_texts(list(batch.values())))
-                    advance(len(batch))
+        found = self._team.map(lambda own: self._keys(own, digest, partial(_text_keys, encoder)), distinct)
+        keys = cast(list[str], found)
+        by_key = dict(zip(keys, distinct, strict=True))
+        self._encode("Reading sentences", by_key, _TEXTS_AT_ONCE, lambda t: blobs_of(encoder.encode_texts(t)))
         return {text: Feature(key, self) for text, key in zip(distinct, keys, strict=True)}
 
     def vectors(self, items: Sequence[View]) -> torch.Tensor:
@@ -181,45 +178,78 @@ class FeatureStore:
         )
 
     def read(self, key: str) -> torch.Tensor:
-        with self._clear_errors():
-            (blob,) = self._db.execute("SELECT vectors FROM features WHERE key = ?", (key,)).fetchone()
-        return safetensors.torch.load(blob)["vectors"]
+        return self._db.read(key)
 
-    def _holds(self, key: str) -> bool:
-        with self._clear_errors():
-            return bool(self._db.execute("SELECT 1 FROM features WHERE key = ?", (key,)).fetchone())
+    def _keys(
+        self,
+        items: Sequence[Item],
+        stamp_of: Callable[[Item], str],
+        keys_of: Callable[[Sequence[Item]], Sequence[Found]],
+    ) -> list[Found]:
+        """Only what has no known stamp is read for its key. An empty stamp is never known."""
+        stamps = list(map(stamp_of, items))
+        known = self._db.recall(stamps)
+        new = [at for at, stamp in enumerate(stamps) if stamp not in known]
+        found = dict(zip(new, keys_of([items[at] for at in new]) if new else [], strict=True))
+        self._db.remember({stamps[at]: k for at, k in found.items() if stamps[at] and isinstance(k, str)})
+        return [found.get(at) or known[stamp] for at, stamp in enumerate(stamps)]
 
-    def _write(self, keys: Sequence[str], vectors: torch.Tensor) -> None:
-        halves = vectors.to("cpu", torch.float16)
-        blobs = [safetensors.torch.save({"vectors": each.contiguous()}) for each in halves]
-        with self._clear_errors(), self._db:
-            self._db.executemany(
-                "INSERT OR IGNORE INTO features VALUES (?, ?)", zip(keys, blobs, strict=True)
-            )
+    def _encode(
+        self,
+        label: str,
+        items: Mapping[str, Item],
+        batch_size: int,
+        encode: Callable[[Sequence[Item]], Sequence[bytes | Unreadable]],
+    ) -> dict[Found, Unreadable]:
+        """Store the vectors of the keys that any process lacks. Each machine may have a file of its own."""
+        team, failed = self._team, dict[Found, Unreadable]()
+        if not (new := list(dict.fromkeys(chain(*team.gather(self._db.lacks(list(items))))))):
+            return failed
+        with progress(label, len(new)) as advance:
+            for keys in cut(new, batch_size * team.size):
+                made = dict(zip(keys, team.map(encode, [items[key] for key in keys]), strict=True))
+                failed |= {key: own for key, own in made.items() if isinstance(own, Unreadable)}
+                if team.leads_its_machine:
+                    self._db.write({key: own for key, own in made.items() if isinstance(own, bytes)})
+                advance(len(keys))
+        team.wait()
+        return failed
 
-    def _claim(self) -> None:
-        ours = (FORMAT_VERSION, self._encoder.name, self._encoder.identity)
-        with self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            if not self._db.execute("SELECT 1 FROM sqlite_master").fetchone():
-                self._db.execute("CREATE TABLE about (format_version, encoder, identity)")
-                self._db.execute("CREATE TABLE features (key TEXT PRIMARY KEY, vectors BLOB)")
-                self._db.execute("INSERT INTO about VALUES (?, ?, ?)", ours)
-            version, name, identity = self._db.execute("SELECT * FROM about").fetchone()
-        if version != FORMAT_VERSION:
-            raise TaleframeError(f"{self._path} is a feature store of format {version}. Upgrade Taleframe.")
-        if identity != self._encoder.identity:
-            raise TaleframeError(
-                f"{self._path} holds features from {name} [{identity}], but this model needs "
-                f"{self._encoder.name} [{self._encoder.identity}]. Name another file with --features."
-            )
 
-    @contextmanager
-    def _clear_errors(self) -> Iterator[None]:
+def _photo_stamp(photo: Path) -> str:
+    try:
+        now = photo.stat()
+    except OSError:
+        return ""
+    if time.time() - now.st_ctime < _SETTLED_SECONDS:
+        return ""
+    return digest([str(photo.absolute()), now.st_ino, now.st_size, now.st_mtime_ns, now.st_ctime_ns])
+
+
+def _photo_keys(photos: Sequence[Path]) -> list[Found]:
+    keys = list[Found]()
+    for photo in photos:
         try:
-            yield
-        except sqlite3.Error as error:
-            raise TaleframeError(
-                f"Cannot use the feature store {self._path}: {first_line(error)}. "
-                "Free some space, or name another file with --features."
-            ) from None
+            with opened(photo), photo.open("rb") as file:
+                keys.append("photo:" + hashlib.file_digest(file, "sha256").hexdigest())
+        except PhotoError as error:
+            keys.append(Unreadable(error.reason))
+    return keys
+
+
+def _text_keys(encoder: TextEncoder, texts: Sequence[str]) -> list[str]:
+    """By their tokens, so that texts which the encoder cannot tell apart are encoded once."""
+    tokens = (own for some in cut(texts, 8 * _TEXTS_AT_ONCE) for own in encoder.tokenise(some))
+    return ["text:" + hashlib.sha256(json.dumps(own).encode()).hexdigest() for own in tokens]
+
+
+def _look(encoder: Encoder, photos: Sequence[Path]) -> list[bytes | Unreadable]:
+    decoded = list[Image.Image | Unreadable]()
+    for photo in photos:
+        try:
+            decoded.append(decode(photo, encoder.side))
+        except PhotoError as error:
+            decoded.append(Unreadable(error.reason))
+    pictures = [each for each in decoded if isinstance(each, Image.Image)]
+    blobs = iter(blobs_of(encoder.encode(pictures)) if pictures else [])
+    return [each if isinstance(each, Unreadable) else next(blobs) for each in decoded]

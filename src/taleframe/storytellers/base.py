@@ -15,6 +15,7 @@ from taleframe.decoding.stepping import Stepper, Tokens, Vocabulary
 from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import Encoder, FeatureStore
 from taleframe.encoders.store import View as View
+from taleframe.encoders.team import ALONE, Team
 from taleframe.settings import Settings
 from taleframe.story import Story
 from taleframe.storytellers.folder import require_shapes
@@ -89,6 +90,7 @@ class Storyteller(nn.Module, ABC):
     encoder: Encoder
     vocabulary: Vocabulary
     store: FeatureStore  # while `using` it
+    team: Team = ALONE  # the processes that are working out the same loss, each on its own examples
     reads_captions = True  # in place of photos
 
     @contextmanager
@@ -173,8 +175,9 @@ class Storyteller(nn.Module, ABC):
         """The batch in parts that run one after another, to save memory or padding."""
         return [batch]
 
-    def forward(self, loss: Loss, examples: Sequence[Example]) -> tuple[Tensor, int]:
-        return loss(self, examples)
+    @abstractmethod
+    def recompute_activations(self) -> None:
+        """From now on keep few of them, and work the rest out again in the backward pass."""
 
     # Decoding
 

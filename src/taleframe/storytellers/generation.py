@@ -1,11 +1,12 @@
 """Telling every story of a data set, in batches, so that a kill loses one batch at most."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from taleframe import corpus
+from taleframe.batching import cut
 from taleframe.corpus.outputs import challenge_file
 from taleframe.corpus.stories_file import line_of
 from taleframe.decoding.settings import Decoding
@@ -64,11 +65,15 @@ def generate(
         "precision": teller.runtime.precision,
         "decoding": decoding.model_dump(),
     }
-    storyteller = teller.storyteller
+    storyteller, team = teller.storyteller, teller.runtime.team
     if captions and not storyteller.reads_captions:
         raise TaleframeError(f"{storyteller.encoder.name} reads no captions. Tell from photos.")
-    with exclusive(out), storyteller.using(FeatureStore.on_disk(storyteller.encoder, features)) as store:
-        seen = from_captions(stories) if captions else from_photos(stories, store)
+    with (
+        team.if_leading(exclusive(out)),
+        storyteller.using(FeatureStore.on_disk(storyteller.encoder, features)) as store,
+    ):
+        with store.sharing(team):
+            seen = from_captions(stories) if captions else from_photos(stories, store)
         if not seen:
             raise TaleframeError("Every story has an unreadable photo. `taleframe check` lists them.")
         # A story's seed comes from its id, so it is the same in any batch and any subset.
@@ -78,16 +83,12 @@ def generate(
             for job in jobs
         ]
         journal = out.with_name(out.name + ".partial")
-        done = _resume(journal, keys)
+        done = team.gather(_resume(journal, keys) if team.leads else {})[0]
         waiting = [(key, job) for key, job in zip(keys, jobs, strict=True) if key not in done]
-        with progress("Telling passages", sum(len(job.views) for _, job in waiting)) as advance:
-            for start in range(0, len(waiting), batch_size):
-                batch = dict(waiting[start : start + batch_size])
-                for key, story in zip(
-                    batch, teller.tell_batch(list(batch.values()), decoding, advance), strict=True
-                ):
-                    done[key] = {"key": key, "sentences": story.sentences, "topic": story.topic}
-                    append_line(journal, done[key])
+        for record in _tell(teller, waiting, decoding, batch_size):
+            done[record["key"]] = record
+            if team.leads:
+                append_line(journal, record)
         told = [
             replace(
                 job.story,
@@ -99,12 +100,32 @@ def generate(
             )
             for key, job in zip(keys, jobs, strict=True)
         ]
+        if not team.leads:
+            return told
         if format == "challenge":
             write_atomically(out, challenge_file(told, f"Taleframe {made_with['model']}", made_with))
         else:
             write_atomically(out, "".join(line_of(story, out.parent) for story in told))
         journal.unlink()
     return told
+
+
+def _tell(
+    teller: Teller, waiting: Sequence[tuple[str, Job]], decoding: Decoding, batch_size: int
+) -> Iterator[dict[str, Any]]:
+    """The journal's records. Each process tells one batch of a round."""
+    team = teller.runtime.team
+
+    def tell(jobs: Sequence[Job]) -> list[dict[str, Any]]:
+        told = teller.tell_batch(jobs, decoding, advance)
+        return [{"sentences": story.sentences, "topic": story.topic} for story in told]
+
+    rounds = [dict(some) for some in cut(waiting, batch_size * team.size)]
+    own = (job for some in rounds for job in team.share(list(some.values())))
+    with progress("Telling passages", sum(len(job.views) for job in own)) as advance:
+        for some in rounds:
+            for key, told in zip(some, team.map(tell, list(some.values())), strict=True):
+                yield {"key": key, **told}
 
 
 def _resume(journal: Path, keys: Sequence[str]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
+from taleframe.batching import cut
 from taleframe.encoders.store import FeatureStore
 from taleframe.metrics.base import Statistics
 from taleframe.metrics.significance import Resampler, interval
@@ -58,8 +59,8 @@ def measure(teller: Teller, validation: Sequence[Story], store: FeatureStore) ->
 @torch.inference_mode()
 def _losses(storyteller: Storyteller, examples: Sequence[Example]) -> Statistics:
     rows = []
-    for start in range(0, len(examples), _AT_ONCE):
-        for passages in storyteller.log_probs(examples[start : start + _AT_ONCE]):
+    for some in cut(examples, _AT_ONCE):
+        for passages in storyteller.log_probs(some):
             tokens = torch.cat(passages)
             rows.append((-float(tokens.sum()), len(tokens)))
     return Statistics(np.array(rows, float), lambda sums: sums[..., 0] / sums[..., 1])

@@ -3,23 +3,26 @@
 import math
 import random
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
 import torch
-from accelerate import Accelerator
 
+from taleframe.batching import cut
 from taleframe.encoders.runtime import Runtime
 from taleframe.errors import TaleframeError
 from taleframe.files import append_line, read_journal, write_journal
 from taleframe.progress import log, progress
-from taleframe.storytellers.base import Epoch, Example, Loss, Plan, Stage, Storyteller
+from taleframe.storytellers.base import Epoch, Example, Plan, Stage, Storyteller
 from taleframe.training import checkpoint
 from taleframe.training.checkpoint import Position
-from taleframe.training.objective import Figures, Objective, cut
+from taleframe.training.descent import Descent
+from taleframe.training.objective import Figures, Objective
 from taleframe.training.recipe import Schedule
 
 CHECKPOINT, LOG = "checkpoint.safetensors", "log.jsonl"
+_SEED_STRIDE = 0x9E3779B1  # keeps seeds and processes apart in the 32 bits that the CPU's generator reads
 
 
 class Trainer:
@@ -35,21 +38,9 @@ class Trainer:
         run: Path,
         keep: Callable[[], None],
     ) -> None:
-        self._storyteller, self._settings, self._run, self._keep = storyteller, settings, run, keep
+        self._settings, self._run, self._keep = settings, run, keep if runtime.team.leads else lambda: None
         self._objective, self._seed, self._weights = objective, seed, storyteller.weights()
-        # Accelerate fixes its device and precision once a process, and one process may make several runs.
-        self._accelerator = Accelerator(device_placement=False)
-        if self._accelerator.num_processes > 1:
-            raise TaleframeError("Training runs in one process. Start it without `accelerate launch`.")
-        self._autocast = runtime.autocast()
-        self._adamw = torch.optim.AdamW(
-            self._weights.values(),
-            weight_decay=settings.weight_decay,
-            eps=settings.epsilon,
-            amsgrad=settings.amsgrad,
-            fused=runtime.device.type != "mps",
-        )
-        self._model, self._optimizer = self._accelerator.prepare(storyteller, self._adamw)
+        self._descent, self._team = Descent(storyteller, settings, runtime), runtime.team
 
     def fit(self, plan: Plan) -> None:
         settings, at = self._settings, self._resume()
@@ -76,12 +67,15 @@ class Trainer:
                         record |= {"validation_loss": None, **found}
                         last = stage.name == plan.stages[-1].name
                         stop |= last and self._out_of_patience(at.costs.get(stage.name, []))
-                    append_line(self._run / LOG, record)
                     if epoch_over := stop or at.batch == len(batches):
                         at.epochs.append(Epoch(stage.name, cost))
                         at.batch, at.finished = 0, stop or not plan.next(at.epochs)
-                    if epoch_over or at.step % settings.checkpoint_every == 0:
-                        checkpoint.save(self._run / CHECKPOINT, at, self._weights, self._adamw)
+                    if self._team.leads:
+                        append_line(self._run / LOG, record)
+                        if epoch_over or at.step % settings.checkpoint_every == 0:
+                            checkpoint.save(
+                                self._run / CHECKPOINT, at, self._weights, self._descent.optimizer
+                            )
                     advance(note=_describe(figures, ("loss", "reward"), 3))
                     if epoch_over:
                         break
@@ -89,10 +83,13 @@ class Trainer:
     def _resume(self) -> Position:
         at = Position()
         if (self._run / CHECKPOINT).exists():
-            at = checkpoint.restore(self._run / CHECKPOINT, self._weights, self._adamw)
+            at = checkpoint.restore(self._run / CHECKPOINT, self._weights, self._descent.optimizer)
             log.info("This run has already finished." if at.finished else f"Carrying on from step {at.step}.")
-        # Steps after the checkpoint are taken again.
-        write_journal(self._run / LOG, read_journal(self._run / LOG)[: at.step])
+        if any(other != at for other in self._team.gather(at)):
+            raise TaleframeError(f"The machines see different runs in {self._run}. Put it on a shared disk.")
+        self._team.follow_leader(list(self._weights.values()))  # two devices may calibrate a little apart
+        if self._team.leads:  # steps after the checkpoint are taken again
+            write_journal(self._run / LOG, read_journal(self._run / LOG)[: at.step])
         return at
 
     def _batches(self, stage: Stage, epoch: int) -> list[Sequence[Example]]:
@@ -125,34 +122,12 @@ class Trainer:
         return every > 0 and at.step % every == 0
 
     def _step(self, stage: Stage, batch: Sequence[Example], rate: float, step: int) -> Figures:
-        torch.manual_seed(self._seed << 32 | step)
-        self._optimizer.zero_grad()
-        figures = self._objective.learn(stage, batch, self._descend)
-        norm = self._accelerator.clip_grad_norm_(self._weights.values(), self._settings.clip_norm or math.inf)
-        if not math.isfinite(figures["loss"] + float(norm)):
-            raise TaleframeError(
-                f"Training diverged at step {step + 1}. Start a new run with a lower learning_rate."
-            )
-        for group in self._optimizer.param_groups:
-            group["lr"] = rate
-        self._optimizer.step()
-        return figures
-
-    def _descend(self, loss: Loss, examples: Sequence[Example], share: float) -> float:
-        earlier = [weight.grad for weight in self._weights.values()]
-        self._optimizer.zero_grad()
-        total, count = 0.0, 0
-        for part in self._storyteller.parts(examples):
-            with self._autocast:
-                summed, size = self._model(loss, part)
-            self._accelerator.backward(summed)
-            total, count = total + summed.item(), count + size
-        for weight, before in zip(self._weights.values(), earlier, strict=True):
-            if weight.grad is not None:
-                weight.grad /= count / share  # only now known for the whole batch
-            if before is not None:
-                weight.grad = before if weight.grad is None else weight.grad.add_(before)
-        return total / count
+        torch.manual_seed(((self._seed * self._team.size + self._team.rank) * _SEED_STRIDE + step) % 2**32)
+        if figures := self._descent.step(partial(self._objective.learn, stage, batch), rate):
+            return figures
+        raise TaleframeError(
+            f"Training diverged at step {step + 1}. Start a new run with a lower learning_rate."
+        )
 
     def _validate(self, stage: Stage, at: Position) -> tuple[float | None, Figures]:
         """With nothing held out, the latest weights are the ones kept."""

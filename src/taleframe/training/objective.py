@@ -1,12 +1,15 @@
 """What a run minimises, and by what it chooses the weights to keep."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import torch
 
+from taleframe.batching import cut
 from taleframe.encoders.runtime import Runtime
 from taleframe.storytellers.base import Example, Loss, Stage, Storyteller, likelihood
+from taleframe.training.recipe import Schedule
 
 Figures = dict[str, float]  # for the log
 # Adds a weight times the gradient of a loss's mean over some examples, and returns that mean.
@@ -24,8 +27,9 @@ class Objective(Protocol):
 class Likelihood:
     """The stage's own loss."""
 
-    def __init__(self, storyteller: Storyteller, runtime: Runtime, batch_size: int) -> None:
-        self._storyteller, self._runtime, self._batch_size = storyteller, runtime, batch_size
+    def __init__(self, storyteller: Storyteller, runtime: Runtime, settings: Schedule) -> None:
+        self._storyteller, self._runtime = storyteller, runtime
+        self._batch_size = math.ceil(settings.batch_size / settings.accumulate / runtime.team.size)
 
     def learn(self, stage: Stage, batch: Sequence[Example], descend: Descend) -> Figures:
         self._storyteller.train()
@@ -34,12 +38,13 @@ class Likelihood:
     @torch.no_grad()
     def validate(self, stage: Stage) -> tuple[float, Figures]:
         model = self._storyteller.eval()
-        parts = [part for batch in cut(stage.validation, self._batch_size) for part in model.parts(batch)]
+
+        def measure(batches: Sequence[Sequence[Example]]) -> list[tuple[float, int]]:
+            results = (likelihood(model, part) for batch in batches for part in model.parts(batch))
+            return [(float(total), count) for total, count in results]
+
+        # Every process gets the very same loss, so all decide alike when a stage or the run ends.
         with self._runtime.autocast():
-            results = [model(likelihood, part) for part in parts]
-        loss: float = sum(float(total) for total, _ in results) / sum(count for _, count in results)
+            results = self._runtime.team.map(measure, cut(stage.validation, self._batch_size))
+        loss = sum(total for total, _ in results) / sum(count for _, count in results)
         return loss, {"validation_loss": loss}
-
-
-def cut(examples: Sequence[Example], size: int) -> list[Sequence[Example]]:
-    return [examples[start : start + size] for start in range(0, len(examples), size)]

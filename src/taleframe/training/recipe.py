@@ -21,7 +21,9 @@ class Schedule(Settings):
 
     epochs: int = Field(default=1, ge=0)  # with 0 the stage is left out
     max_steps: int = Field(default=0, ge=0)  # 0 is no limit
-    batch_size: int = Field(default=8, ge=1)
+    batch_size: int = Field(default=8, ge=1)  # of all processes together
+    accumulate: int = Field(default=1, ge=1)  # a batch runs in so many slices, one after another
+    recompute: bool = False  # gradient checkpointing
     learning_rate: float = Field(default=5e-4, gt=0)
     warmup_steps: int = Field(default=0, ge=0)
     schedule: Literal["linear", "cosine", "constant"] = "linear"

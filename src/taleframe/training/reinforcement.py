@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from taleframe.decoding.filters import Filter
+from taleframe.batching import cut
 from taleframe.decoding.loop import decode
 from taleframe.decoding.settings import Decoding
 from taleframe.decoding.stepping import Tokens
@@ -24,7 +24,7 @@ from taleframe.rewards.policy import advantages, policy_loss
 from taleframe.story import Story
 from taleframe.storytellers.base import Brief, Example, Plan, Stage, Storyteller
 from taleframe.text import as_scored
-from taleframe.training.objective import Descend, Figures, Likelihood, cut
+from taleframe.training.objective import Descend, Figures, Likelihood
 from taleframe.training.recipe import Reinforcement
 
 STAGE = "reinforcement"
@@ -74,7 +74,8 @@ class Reinforced:
         albums: Albums,
     ) -> None:
         self._storyteller, self._settings, self._rate, self._albums = storyteller, settings, rate, albums
-        self._likelihood = Likelihood(storyteller, runtime, settings.batch_size)
+        self._likelihood = Likelihood(storyteller, runtime, settings)
+        self._team = runtime.team
 
     def learn(self, stage: Stage, batch: Sequence[Example], descend: Descend) -> Figures:
         weight, samples = self._settings.weight, self._settings.samples
@@ -104,7 +105,7 @@ class Reinforced:
         told = []
         for batch in cut(human, self._settings.batch_size * self._settings.samples):
             briefs = [example.brief for example in batch]
-            told += self._tell(briefs, Decoding(), [0] * len(briefs), self._storyteller.filters(briefs))
+            told += self._tell(briefs, Decoding(), [0] * len(briefs), filtered=True)
         references = [{" ".join(_scored(example)) for example in own} for own in written.values()]
         found = _means(self.rate(told, human))
         found["bleu-4"] = corpus_bleu([" ".join(_scored(story)) for story in told], references)
@@ -112,23 +113,32 @@ class Reinforced:
 
     def sample(self, briefs: Sequence[Brief]) -> list[Rated]:
         """From the whole softmax, with no filter. Torch's own generator gives the seeds."""
-        seeds = torch.randint(2**62, (len(briefs),)).tolist()
-        return self._tell(briefs, Decoding(decoder="nucleus", top_p=1), seeds, [])
+        seeds = self._team.gather(torch.randint(2**62, (len(briefs),)).tolist())[0]
+        return self._tell(briefs, Decoding(decoder="nucleus", top_p=1), seeds, filtered=False)
 
     def rate(self, told: Sequence[Example], human: Sequence[Example]) -> dict[str, list[Array]]:
         pairs = zip(told, human, strict=True)
-        return self._rate([Attempt(self._albums[h.brief.views], _scored(t), _scored(h)) for t, h in pairs])
+        attempts = [Attempt(self._albums[h.brief.views], _scored(t), _scored(h)) for t, h in pairs]
+        shares = self._team.map(lambda own: [self._rate(own)], attempts)
+        return {name: [story for share in shares for story in share[name]] for name in shares[0]}
 
     def _tell(
-        self, briefs: Sequence[Brief], decoding: Decoding, seeds: Sequence[int], filters: Sequence[Filter]
+        self, briefs: Sequence[Brief], decoding: Decoding, seeds: Sequence[int], *, filtered: bool
     ) -> list[Rated]:
         model, most = self._storyteller, self._settings.max_tokens
         decoding = decoding.model_copy(update={"max_tokens": most})
-        lengths = [len(brief.views) for brief in briefs]
-        passages: list[list[Tokens]] = [[] for _ in briefs]
-        for at, tokens in decode(model.stepper(briefs), model.vocabulary, decoding, lengths, seeds, filters):
-            passages[at].append(tokens)
-        end = model.vocabulary.end
+
+        def tell(places: Sequence[int]) -> list[list[Tokens]]:
+            own, its_seeds = [briefs[at] for at in places], [seeds[at] for at in places]
+            lengths, filters = [len(brief.views) for brief in own], model.filters(own) if filtered else []
+            passages: list[list[Tokens]] = [[] for _ in own]
+            for at, tokens in decode(
+                model.stepper(own), model.vocabulary, decoding, lengths, its_seeds, filters
+            ):
+                passages[at].append(tokens)
+            return passages
+
+        passages, end = self._team.map(tell, range(len(briefs))), model.vocabulary.end
         return [
             Rated(brief, tuple(map(model.text, own)), drawn=tuple((*tokens, end)[:most] for tokens in own))
             for brief, own in zip(briefs, passages, strict=True)

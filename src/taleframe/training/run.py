@@ -41,8 +41,10 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Pat
     }
     earlier = _earlier_record(out, record, type(recipe))
     stories = train_and_validation(data)
-    with exclusive(out / RECORD), ExitStack() as opened:
-        remove_drafts(out)
+    team = runtime.team
+    with team.if_leading(exclusive(out / RECORD)), ExitStack() as opened:
+        if team.leads:
+            remove_drafts(out)
         if recipe.train.epochs and recipe.reinforce.epochs:
             first, recipe = recipe.first_stage(), recipe.second_stage(out / FIRST_STAGE)
             if not (out / CHECKPOINT).exists():
@@ -61,7 +63,8 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Pat
             storyteller.inherit(earlier["model"])
         store = opened.enter_context(storyteller.using(FeatureStore.on_disk(storyteller.encoder, features)))
         look = Looker(store, captions=storyteller.reads_captions)
-        plan = storyteller.plan(*stories, look, recipe.data, recipe.train.epochs, recipe.train.seed)
+        with store.sharing(team):
+            plan = storyteller.plan(*stories, look, recipe.data, recipe.train.epochs, recipe.train.seed)
         counts = (f"{count:,}" for count in look.counts.values())
         log.info("Stories in use: %s with photos, %s with captions in their place.", *counts)
         if reinforcing := not recipe.train.epochs:
@@ -73,20 +76,23 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Pat
         record["model"] = storyteller.config()
         if earlier:
             _require_same_inputs(out, earlier, record)
-        objective: Objective = Likelihood(storyteller, runtime, recipe.train.batch_size)
+        objective: Objective = Likelihood(storyteller, runtime, recipe.train)
         if reinforcing:
             rate = Mixture(Setup(recipe.reinforce, *stories, list(albums.values()), runtime, opened, store))
             objective = reinforcement.Reinforced(storyteller, recipe.reinforce, runtime, rate, albums)
         elif needs_start:
             storyteller.calibrate(plan, recipe.data, adopted=bool(recipe.train.start_from))
         blended = _blending(storyteller, schedule.blend)
-        write_atomically(out / RECORD, json.dumps(record, indent=2) + "\n")
+        team.wait()  # until all have read the earlier record
+        if team.leads:
+            write_atomically(out / RECORD, json.dumps(record, indent=2) + "\n")
         folder = ModelFolder(out, recipe.kind, recipe.decoding, record["model"])
         Trainer(
             storyteller, objective, schedule, recipe.train.seed, runtime, out, lambda: folder.write(blended())
         ).fit(plan)
-        if reinforcing:
+        if reinforcing and team.leads:
             _draw_curves(out, recipe.reinforce.rewards)
+    team.wait()  # a second stage reads what the leader wrote
 
 
 def _draw_curves(out: Path, rewards: Iterable[str]) -> None:

@@ -186,9 +186,15 @@ class Prefix(Storyteller):
         return *self._language.model.read(sequences, scored), photos
 
     def contrast(self, examples: Sequence[Example], states: Sequence[Tensor], photos: Tensor) -> Tensor:
+        """Over the examples of all processes."""
         passages = self.network.projection(states)
         views = [v for e in examples for at, v in enumerate(e.brief.views) if at not in e.context_only]
-        return info_nce(photos, passages, views, self._settings.temperature)
+        team, names = self.team, [view if isinstance(view, str) else view.key for view in views]
+        names = [name for own in team.gather(names) for name in own]
+        return info_nce(team.stack(photos), team.stack(passages.float()), names, self._settings.temperature)
+
+    def recompute_activations(self) -> None:
+        self._language.model.recompute_activations()
 
     def stepper(self, briefs: Sequence[Brief]) -> Stepper:
         def prompts(rows: Sequence[Row]) -> Sequence[Sequence[Piece]]:

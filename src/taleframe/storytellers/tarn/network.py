@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
+from torch.utils.checkpoint import checkpoint
 
 from taleframe.decoding.stepping import Tokens
 from taleframe.storytellers.tarn.lexicon import END
@@ -28,6 +30,8 @@ class Worker:
 
 
 class Network(nn.Module):
+    recomputes = False  # the worker's steps, in the backward pass
+
     def __init__(self, settings: ModelSettings, photo_width: int, tokens: int) -> None:
         super().__init__()
         width, self.start = settings.width, tokens  # the start token is read, and never written
@@ -50,6 +54,7 @@ class Network(nn.Module):
         order = sorted(range(len(albums)), key=lambda at: -len(stories[at]))  # those still going come first
         means = torch.stack([albums[at].mean(0) for at in order])
         (manager, summary), places, states = self.begin(means), [], []
+        reading = partial(checkpoint, self.read, use_reentrant=False) if self.recomputes else self.read
         for place in range(len(stories[order[0]])):
             going = [at for at in order if place < len(stories[at])]
             photos, count = torch.stack([albums[at][place] for at in going]), len(going)
@@ -57,7 +62,7 @@ class Network(nn.Module):
                 (manager[0][:count], manager[1][:count]), means[:count], photos, summary[:count]
             )
             passages = [stories[at][place] for at in going]
-            read, summary = self.read(self.brief(photos, manager), [_words(each) for each in passages])
+            read, summary = reading(self.brief(photos, manager), [_words(each) for each in passages])
             # A passage that the limit cut off has no end token to predict.
             states += [own[: len(passage)] for own, passage in zip(read, passages, strict=True)]
             places += [(at, passage) for at, passage in zip(going, passages, strict=True)]

@@ -136,6 +136,9 @@ class Tarn(Storyteller):
         found: list[list[Tensor]] = self.network(self._albums([each.brief for each in examples]), stories)
         return found
 
+    def recompute_activations(self) -> None:
+        self.network.recomputes = True
+
     def topics(self, briefs: Sequence[Brief]) -> list[str]:
         if not self._topics:
             return super().topics(briefs)
@@ -179,7 +182,7 @@ class Tarn(Storyteller):
         if self.bridge:
             vectors = self.bridge.blur(self.bridge(normalize(vectors, dim=-1), is_caption), is_caption)
         albums = (vectors * self._settings.input_scale).split([len(brief.views) for brief in briefs])
-        if not self.training:
+        if not (self.training and self._settings.blind_share):
             return list(albums)
         shown = torch.rand(len(albums)) >= self._settings.blind_share
         return [album * own for album, own in zip(albums, shown.tolist(), strict=True)]

@@ -121,6 +121,9 @@ class Vlm(Storyteller):
             parts[-1].append(example)
         return list(parts)
 
+    def recompute_activations(self) -> None:
+        self.language.recompute_activations()
+
     def topics(self, briefs: Sequence[Brief]) -> list[str]:
         stepper = CausalStepper(
             self.language, lambda rows: [self._prompter.topic(briefs[row.album].views) for row in rows]

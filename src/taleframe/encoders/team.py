@@ -1,0 +1,117 @@
+"""The processes that `accelerate launch` starts, and how they share work. One process is a team too."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, distributed
+
+from taleframe.batching import Item
+from taleframe.errors import TaleframeError, first_line
+from taleframe.progress import log
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Team:
+    """Every process must make the same calls in the same order, but for `share` and `if_leading`."""
+
+    rank: int = 0
+    size: int = 1
+    leads_its_machine: bool = True
+
+    @classmethod
+    def launched(cls, device: torch.device) -> "Team":
+        if os.environ.get("ACCELERATE_MIXED_PRECISION", "no") != "no":
+            log.warning("The launcher's mixed precision is not used. Give taleframe --precision bfloat16.")
+        if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+            return cls()
+        from accelerate import PartialState  # slow to import
+
+        state = PartialState(cpu=device.type != "cuda")
+        return cls(state.process_index, state.num_processes, state.is_local_main_process)
+
+    @property
+    def leads(self) -> bool:
+        """The leader alone writes results."""
+        return self.rank == 0
+
+    def if_leading(self, context: AbstractContextManager[None]) -> AbstractContextManager[None]:
+        return context if self.leads else nullcontext()
+
+    def share(self, items: Sequence[Item]) -> Sequence[Item]:
+        """This process's items. The shares, in order of rank, make up the whole."""
+        return items[len(items) * self.rank // self.size : len(items) * (self.rank + 1) // self.size]
+
+    def map(self, work: Callable[[Sequence[Item]], Sequence[Result]], items: Sequence[Item]) -> list[Result]:
+        """Each works on its share, and all get every result. Results are pickled."""
+        own = self.share(items)
+        return [result for each in self.gather(work(own) if own else []) for result in each]
+
+    def gather(self, value: Item) -> list[Item]:
+        """Every process's value, by rank."""
+        values = [value] * self.size
+        if self.size > 1:
+            with _together():
+                distributed.all_gather_object(values, value)
+        return values
+
+    def wait(self) -> None:
+        self.gather(None)
+
+    def sum(self, tensor: Tensor) -> Tensor:
+        """Differentiable: each process's tensor gets the gradients of all their losses."""
+        summed: Tensor = _Sum.apply(tensor) if self.size > 1 else tensor
+        return summed
+
+    def stack(self, rows: Tensor) -> Tensor:
+        """Every process's rows, by rank, and as differentiable as `sum`."""
+        counts = self.gather(len(rows))
+        margins = (0, 0, sum(counts[: self.rank]), sum(counts[self.rank + 1 :]))
+        return self.sum(torch.nn.functional.pad(rows, margins))
+
+    @torch.no_grad()
+    def follow_leader(self, tensors: Sequence[Tensor]) -> None:
+        for tensor in tensors if self.size > 1 else ():
+            tensor.copy_(self.sum(tensor * self.leads))
+
+    def sum_gradients(self, weights: Sequence[Tensor]) -> None:
+        """A weight that no process has a gradient for keeps none, so the optimiser leaves it alone."""
+        if self.size == 1:
+            return
+        have = zip(*self.gather([weight.grad is not None for weight in weights]), strict=True)
+        used = [weight for weight, each in zip(weights, have, strict=True) if any(each)]
+        own = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in used]
+        summed = self.sum(torch.cat([gradient.flatten() for gradient in own]))
+        for weight, gradient in zip(used, summed.split([weight.numel() for weight in used]), strict=True):
+            weight.grad = gradient.view_as(weight)
+
+
+ALONE = Team()
+
+
+class _Sum(torch.autograd.Function):
+    @staticmethod
+    def forward(_: Any, tensor: Tensor) -> Tensor:
+        summed = tensor.clone(memory_format=torch.contiguous_format)
+        with _together():
+            distributed.all_reduce(summed)
+        return summed
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        return _Sum.forward(context, gradient)
+
+
+@contextmanager
+def _together() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise TaleframeError(
+            f"Lost touch with another process ({first_line(error):.100}). The same command carries on."
+        ) from None
