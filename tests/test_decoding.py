@@ -8,11 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers import GPT2Config, GPT2LMHeadModel, LlamaConfig, LlamaForCausalLM
 
-from taleframe.decoding.causal import CausalModel, CausalStepper
+from taleframe.decoding.causal import CausalStepper
 from taleframe.decoding.choosers import CHOOSERS
 from taleframe.decoding.loop import decode
 from taleframe.decoding.settings import Decoding
 from taleframe.decoding.stepping import Step, Vocabulary
+from taleframe.decoding.transformer import CausalModel
 
 SIZE, END = 12, 0  # so few tokens that passages end at many lengths
 VOCABULARY = Vocabulary(["", ".", *(f" w{n}" for n in range(2, SIZE))], END)

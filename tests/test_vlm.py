@@ -15,7 +15,8 @@ from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import FeatureStore
 from taleframe.storytellers.base import Brief, Example
 from taleframe.storytellers.style.bans import Bans
-from taleframe.storytellers.vlm.backbone import Backbone
+from taleframe.storytellers.vlm import reference
+from taleframe.storytellers.vlm.backbone import locate
 from taleframe.storytellers.vlm.prompt import Prompter
 from taleframe.storytellers.vlm.settings import ModelSettings
 from taleframe.storytellers.vlm.storyteller import Vlm
@@ -25,7 +26,7 @@ CPU = Runtime.choose("cpu")
 
 @pytest.fixture(scope="module")
 def backbone(base):
-    return Backbone.load(str(base), CPU, remedy="")
+    return reference.load(str(base), base, CPU)
 
 
 @pytest.fixture(scope="module")
@@ -155,7 +156,7 @@ def test_a_base_of_another_architecture_is_refused(base, tmp_path):
         (tmp_path / file.name).write_bytes(file.read_bytes())
     (tmp_path / "config.json").write_text(json.dumps({"model_type": "gpt2"}))
     with pytest.raises(TaleframeError, match="is a gpt2 model, not a SmolVLM"):
-        Backbone.load(str(tmp_path), CPU, remedy="")
+        locate(str(tmp_path), "")
 
 
 def test_words_that_close_a_story_wait_for_its_last_passage():

@@ -24,6 +24,10 @@ class BusyError(TaleframeError):
     """Another command is writing there."""
 
 
+class CacheError(TaleframeError):
+    """The user's cache folder cannot be written."""
+
+
 def one_of(name: str, value: str, choices: Collection[str]) -> str:
     """Return the choice that `value` names in any letter case, or say what the choices are."""
     choice = str(value).strip().lower()

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from taleframe.errors import TaleframeError
+from taleframe.errors import CacheError, TaleframeError
 from taleframe.files import StrPath, user_path
+from taleframe.progress import log
 from taleframe.story import Story
 from taleframe.text import one_line
 
@@ -50,11 +51,22 @@ def model_folder(model: StrPath) -> "ModelFolder":
     return ModelFolder.find(model if isinstance(model, str) else user_path(model))
 
 
-def load_teller(folder: "ModelFolder", device: str, precision: str, base: StrPath | None) -> "Teller":
+def load_teller(
+    folder: "ModelFolder", device: str, precision: str, base: StrPath | None, *, in_team: bool = False
+) -> "Teller":
     from taleframe.encoders.runtime import Runtime
+    from taleframe.storytellers import storyteller_class
     from taleframe.storytellers.teller import Teller
 
-    return Teller(folder, Runtime.choose(device, precision), optional_path(base))
+    runtime = Runtime.choose(device, precision, has_int8=storyteller_class(folder.kind).has_int8)
+    runtime = runtime.in_team() if in_team else runtime
+    try:
+        return Teller(folder, runtime, optional_path(base))
+    except CacheError as error:
+        if precision.strip().lower() != "auto":
+            raise
+        log.warning("%s Meanwhile, this is slower.", error)
+        return load_teller(folder, device, "float32", base, in_team=in_team)
 
 
 def optional_path(path: StrPath | None) -> Path | None:

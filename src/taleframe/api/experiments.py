@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from taleframe.api.arguments import model_folder, optional_path
+from taleframe.api.arguments import load_teller, model_folder, optional_path
 from taleframe.errors import TaleframeError, one_of
 from taleframe.files import StrPath, prepare_output, user_path
 from taleframe.story import Story
@@ -85,16 +85,15 @@ def generate(
 
     refuse_overwriting(out, [data])
     prepare_output(out)
-    from taleframe.encoders.runtime import Runtime
     from taleframe.storytellers import generation
-    from taleframe.storytellers.teller import Teller, decoding_for, voiced
+    from taleframe.storytellers.teller import decoding_for, voiced
 
     folder = model_folder(model)
     settings = decoding_for(folder, decoder, decoding or {})
     stories = generation.stories_to_tell(data, split, captions, limit)
     stories = [voiced(folder, story, voice) for story in stories]
     return generation.generate(
-        Teller(folder, Runtime.choose(device, precision).in_team(), optional_path(base)),
+        load_teller(folder, device, precision, base, in_team=True),
         stories,
         out,
         settings,

@@ -31,7 +31,9 @@ Decoding = Annotated[
 ]
 Seed = Annotated[int, Option(metavar="N", help="For top-k and nucleus: another seed gives another story.")]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:1 or mps.")]
-Precision = Annotated[str, Option(metavar="NAME", help="float32, bfloat16, or auto for the faster.")]
+Precision = Annotated[
+    str, Option(metavar="NAME", help="float32, bfloat16, int8 (vlm on a CPU), or auto for the fastest.")
+]
 Base = Annotated[
     str | None,
     Option(metavar="FOLDER", help="A local copy of the frozen model; for prefix, the folder above both."),

@@ -1,21 +1,15 @@
-"""The stepping interface over a transformers language model, with a key-value cache."""
+"""The stepping interface over a decoder-only language model, with a key-value cache."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import accumulate
+from typing import Protocol
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from torch.utils.checkpoint import checkpoint
-from transformers import DynamicCache, DynamicLayer, GradientCheckpointingLayer, PreTrainedModel
 
 from taleframe.decoding.stepping import Row, Step
 from taleframe.encoders.store import Feature
-
-_ROW_POSITIONS = 64  # short sequences share a row of about this length
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,94 +23,29 @@ class Vectors:
 
 
 Piece = int | Feature | Vectors  # a token, or vectors in the place of some
+Layers = list[tuple[Tensor, Tensor]]  # keys and values: (rows, heads, positions, head width)
 
 
-class _FewRowsLinear(nn.Linear):
-    """For the two rows of a guided step, the CPU's float32 kernel is thrice as fast with the weight first."""
+class Causal(Protocol):
+    """A back end for a language model whose prompts mix tokens and vectors."""
 
-    def forward(self, input: Tensor) -> Tensor:
-        rows = input.reshape(-1, self.in_features)
-        if len(rows) != 2:
-            return super().forward(input)
-        return (self.weight @ rows.T).T.contiguous().view(*input.shape[:-1], -1)
-
-
-class CausalModel(nn.Module):
-    """A decoder-only language model whose prompts mix tokens and vectors."""
-
-    def __init__(self, body: PreTrainedModel, head: nn.Module) -> None:
-        super().__init__()
-        self.body, self.head = body, head
-
-    def for_inference(self) -> None:
-        if self.body.device.type == "cpu" and self.body.dtype == torch.float32:
-            for module in self.modules():
-                if type(module) is nn.Linear and module.bias is None:
-                    module.__class__ = _FewRowsLinear
-
-    def recompute_activations(self) -> None:
-        """The library's own switch acts only in training mode, which would turn GPT-2's dropout on."""
-        for layer in self.body.modules():
-            if isinstance(layer, GradientCheckpointingLayer):
-                layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)
+    size: int  # of its vocabulary
 
     def embed(self, pieces: Sequence[Piece]) -> list[Tensor]:
         """One (positions, width) tensor for each piece."""
-        ids = torch.tensor([p if isinstance(p, int) else 0 for p in pieces], device=self.body.device)
-        tokens = self.body.get_input_embeddings()(ids)
-        return [
-            t if isinstance(p, int) else p.load().to(t) for p, t in zip(pieces, tokens.split(1), strict=True)
-        ]
 
-    def read(
-        self, sequences: Sequence[Sequence[Piece]], scored: Sequence[Sequence[int]]
-    ) -> tuple[list[Tensor], list[Tensor]]:
-        """For each sequence, the differentiable log-probabilities of its tokens at the indices `scored`.
+    def advance(
+        self, past: Layers, inputs: Tensor, positions: Tensor, real: Tensor
+    ) -> tuple[Tensor, Tensor, Layers]:
+        """The last position's logits, the new positions' final states, and the past with them added.
 
-        With them come the final-layer states that predict those tokens, each (scored tokens, width).
+        `inputs` is (rows, new positions, width). `real` covers the past too, and is False at padding.
         """
-        embedded = [self.embed(sequence) for sequence in sequences]
-        hidden, starts = self._packed([torch.cat(pieces[:-1]) for pieces in embedded])
-        places, targets = list[int](), list[Piece]()
-        for sequence, pieces, indices, start in zip(sequences, embedded, scored, starts, strict=True):
-            ends = list(accumulate(map(len, pieces), initial=start))
-            places += [ends[i] - 1 for i in indices]
-            targets += [sequence[i] for i in indices]
-        states, sizes = hidden[places], [len(indices) for indices in scored]
-        logits = self.head(states).float()  # (scored tokens, vocabulary)
-        losses = nn.functional.cross_entropy(
-            logits, torch.tensor(targets, device=logits.device), reduction="none"
-        )
-        return list((-losses).split(sizes)), list(states.split(sizes))
-
-    def _packed(self, inputs: Sequence[Tensor]) -> tuple[Tensor, list[int]]:
-        """The final-layer states of all inputs as (positions, width), and where each input's begin.
-
-        Short inputs share rows, since padding each to the longest would double the work.
-        """
-        count = min(len(inputs), math.ceil(sum(map(len, inputs)) / _ROW_POSITIONS))
-        rows, filled, places = [list[Tensor]() for _ in range(count)], [0] * count, {}
-        for at in sorted(range(len(inputs)), key=lambda at: -len(inputs[at])):
-            row = filled.index(min(filled))
-            places[at] = (row, filled[row])
-            rows[row].append(inputs[at])
-            filled[row] += len(inputs[at])
-        # Attention is causal, so padding on the right needs no mask. Where positions start again,
-        # transformers hides all that came before.
-        positions = None
-        if count < len(inputs):
-            numbered = [torch.cat([torch.arange(len(each)) for each in row]) for row in rows]
-            positions = pad_sequence(numbered, batch_first=True).to(self.body.device)
-        padded = pad_sequence([torch.cat(row) for row in rows], batch_first=True)
-        hidden = self.body(inputs_embeds=padded, position_ids=positions, use_cache=False).last_hidden_state
-        return hidden.flatten(0, 1), [
-            row * max(filled) + column for _, (row, column) in sorted(places.items())
-        ]
 
 
 @dataclass(frozen=True)
 class _State:
-    layers: list[tuple[Tensor, Tensor]]  # keys and values: (rows, heads, positions, head width)
+    layers: Layers
     hidden: Tensor  # (rows, positions, width)
     real: Tensor  # (rows, positions)
 
@@ -140,9 +69,7 @@ class _Prompt:
 class CausalStepper:
     """`prompts` says what each row has read. What it shares with an earlier prompt is not computed again."""
 
-    def __init__(
-        self, model: CausalModel, prompts: Callable[[Sequence[Row]], Sequence[Sequence[Piece]]]
-    ) -> None:
+    def __init__(self, model: Causal, prompts: Callable[[Sequence[Row]], Sequence[Sequence[Piece]]]) -> None:
         self._model, self._prompts_for = model, prompts
         self._prompts: list[_Prompt] = []
         self._at_start: _State | None = None
@@ -191,24 +118,9 @@ class CausalStepper:
         return best
 
     def _run(self, past: _State | None, inputs: Tensor, real: Tensor) -> Step:
-        cache = DynamicCache()
-        if past:
-            real = torch.cat([past.real, real], dim=1)
-            cache = _cache_of(past.layers)
+        real = torch.cat([past.real, real], dim=1) if past else real
         positions = (real.cumsum(1) - 1).clamp(min=0)[:, -inputs.shape[1] :]  # padding takes no position
-        hidden = self._model.body(
-            inputs_embeds=inputs, attention_mask=real, position_ids=positions, cache=cache, use_cache=True
-        ).last_hidden_state
-        logits = self._model.head(hidden[:, -1]).float()
+        logits, hidden, layers = self._model.advance(past.layers if past else [], inputs, positions, real)
         hidden = torch.cat([past.hidden, hidden], dim=1) if past else hidden
-        self._state = _State([(keys, values) for keys, values, *_ in cache], hidden, real)
+        self._state = _State(layers, hidden, real)
         return Step(logits, hidden, real)
-
-
-def _cache_of(layers: list[tuple[Tensor, Tensor]]) -> DynamicCache:
-    """A cache over these very tensors. Given them directly, the constructor would copy each."""
-    cache = DynamicCache((keys[:, :, :0], values[:, :, :0]) for keys, values in layers)
-    for layer, (keys, values) in zip(cache.layers, layers, strict=True):
-        assert isinstance(layer, DynamicLayer)
-        layer.keys, layer.values = keys, values
-    return cache

@@ -8,7 +8,8 @@ import torch
 from taleframe.encoders.team import ALONE, Team
 from taleframe.errors import TaleframeError, first_line, one_of
 
-PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+# With the type of the tensors that a model takes and gives.
+PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "int8": torch.float32}
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,17 @@ class Runtime:
         return torch.autocast(self.device.type, torch.bfloat16, self.precision == "bfloat16")
 
     @classmethod
-    def choose(cls, device: str = "auto", precision: str = "float32") -> "Runtime":
-        """Precision `auto` is bfloat16 where the hardware has it, and float32 where it would be emulated."""
+    def choose(cls, device: str = "auto", precision: str = "float32", *, has_int8: bool = False) -> "Runtime":
+        """`auto` is the fastest: int8 if the work `has_int8`, else bfloat16 unless it would be emulated."""
         where = _device(device.strip().lower())
         precision = one_of("precision", precision, ("auto", *PRECISIONS))
+        if precision == "int8" and device.strip().lower() == "auto":
+            where = torch.device("cpu")
+        has_int8 &= where.type == "cpu"
         if precision == "auto":
-            precision = "bfloat16" if _has_bfloat16(where) else "float32"
+            precision = "int8" if has_int8 else "bfloat16" if _has_bfloat16(where) else "float32"
+        if precision == "int8" and not has_int8:
+            raise TaleframeError("int8 is only for telling with vlm on a CPU. Choose float32 or bfloat16.")
         return cls(where, precision)
 
     def in_team(self) -> "Runtime":

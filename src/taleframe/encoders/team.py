@@ -65,7 +65,7 @@ class Team:
 
     def sum(self, tensor: Tensor) -> Tensor:
         """Differentiable: each process's tensor gets the gradients of all their losses."""
-        summed: Tensor = _Sum.apply(tensor) if self.size > 1 else tensor
+        summed: Tensor = _Sum.apply(tensor) if self.size > 1 else tensor  # type: ignore[no-untyped-call]
         return summed
 
     def stack(self, rows: Tensor) -> Tensor:

@@ -85,6 +85,7 @@ class Storyteller(nn.Module, ABC):
     ModelSettings: ClassVar[type[Settings]]  # a recipe's [model] table
     DataSettings: ClassVar[type[Settings]]  # and its [data] table
     voices: ClassVar[tuple[str, ...]] = ()  # the first is the default
+    has_int8: ClassVar[bool] = False  # a back end for telling on a CPU
     shared_with_start: ClassVar[tuple[str, ...]]  # the model settings in which a run must equal its start
 
     encoder: Encoder

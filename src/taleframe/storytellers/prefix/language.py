@@ -8,8 +8,8 @@ from torch import nn
 from transformers import AutoModelForCausalLM
 from transformers.activations import NewGELUActivation
 
-from taleframe.decoding.causal import CausalModel
 from taleframe.decoding.stepping import Tokens, Vocabulary
+from taleframe.decoding.transformer import CausalModel
 from taleframe.encoders.hub import fingerprint, megabytes_of
 from taleframe.encoders.pretrained import TextModel
 from taleframe.encoders.runtime import Runtime

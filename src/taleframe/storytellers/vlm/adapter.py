@@ -1,5 +1,7 @@
 """The low-rank adapter: peft trains it, and for telling it is added into the frozen weights."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -25,14 +27,29 @@ def attach(body: nn.Module, settings: ModelSettings) -> dict[str, Tensor]:
 
 @torch.no_grad()
 def merge(body: nn.Module, settings: ModelSettings, weights: dict[str, Tensor]) -> None:
-    projections, shapes = _projections(body, settings), dict[str, tuple[int, ...]]()
-    for name, layer in projections.items():
+    weigh = merged(body, settings, weights)
+    for layer in _projections(body, settings).values():
+        layer.weight.copy_(weigh(layer))
+
+
+def merged(
+    body: nn.Module, settings: ModelSettings, weights: dict[str, Tensor]
+) -> Callable[[nn.Linear], Tensor]:
+    """Gives any layer's weight in float32, with the adapter's part if it has one."""
+    names, shapes = dict[nn.Linear, str](), dict[str, tuple[int, ...]]()
+    for name, layer in _projections(body, settings).items():
+        names[layer] = name
         shapes[f"{name}.a"] = (settings.rank, layer.in_features)
         shapes[f"{name}.b"] = (layer.out_features, settings.rank)
     require_shapes(weights, shapes)
-    for name, layer in projections.items():
-        a, b = (weights[f"{name}.{half}"].to(layer.weight.device, torch.float32) for half in "ab")
-        layer.weight.copy_(torch.addmm(layer.weight.float(), b, a, alpha=settings.alpha / settings.rank))
+
+    def weigh(layer: nn.Linear) -> Tensor:
+        if layer not in names:
+            return layer.weight.float()
+        a, b = (weights[f"{names[layer]}.{half}"].to(layer.weight.device, torch.float32) for half in "ab")
+        return torch.addmm(layer.weight.float(), b, a, alpha=settings.alpha / settings.rank)
+
+    return weigh
 
 
 def _projections(body: nn.Module, settings: ModelSettings) -> dict[str, nn.Linear]:

@@ -1,24 +1,25 @@
-"""Frozen SmolVLM, taken apart into a photo encoder and a language model."""
+"""Frozen SmolVLM, taken apart into a photo encoder and a language model, whichever back end runs them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Generic, TypeVar
 
 import numpy as np
 import torch
 from PIL import Image
 from tokenizers import Tokenizer
-from torch import Tensor, nn
-from transformers import AutoModelForImageTextToText
+from torch import Tensor
 
-from taleframe.decoding.causal import CausalModel
-from taleframe.encoders.hub import fetch, fingerprint, megabytes_of
-from taleframe.encoders.pretrained import load_frozen, loading
+from taleframe.decoding.causal import Causal
+from taleframe.encoders.hub import fetch
 from taleframe.encoders.runtime import Runtime
-from taleframe.errors import TaleframeError
+from taleframe.errors import TaleframeError, first_line
 from taleframe.files import digest, read_json
 from taleframe.storytellers.frozen import Identity
-from taleframe.storytellers.vlm.settings import Preprocessing
+from taleframe.storytellers.vlm.settings import Config, Preprocessing
+
+Language = TypeVar("Language", bound=Causal, covariant=True)
 
 _FILES = ("config.json", "preprocessor_config.json", "tokenizer.json")
 _ARCHITECTURES = ("idefics3", "smolvlm")
@@ -30,16 +31,15 @@ class PhotoEncoder:
     def __init__(
         self,
         name: str,
-        tower: nn.Module,
-        connector: nn.Module,
+        look: Callable[[Tensor], Tensor],
+        weights: str,
         preprocessing: Preprocessing,
         runtime: Runtime,
     ) -> None:
-        self._tower, self._connector, self._runtime = tower, connector, runtime
+        self._look, self._runtime = look, runtime
         self.preprocessing, self.side = preprocessing, preprocessing.side
         self.batch_size = 1 if runtime.device.type == "cpu" else 8  # one picture already fills a CPU
         self.name = f"{name} in {runtime.precision}"
-        weights = fingerprint(tower, connector)
         self.identity = digest([weights, preprocessing.model_dump(), runtime.precision])
 
     def pixels(self, picture: Image.Image) -> Tensor:
@@ -50,46 +50,36 @@ class PhotoEncoder:
     @torch.inference_mode()
     def encode(self, pictures: Sequence[Image.Image]) -> Tensor:
         pixels = torch.cat([self.pixels(picture) for picture in pictures]).to(self._runtime.device)
-        patches = self._tower(pixel_values=pixels).last_hidden_state
-        vectors: Tensor = self._connector(patches)  # (pictures, 64, language model's width)
-        return vectors
+        return self._look(pixels)  # (pictures, 64, language model's width)
 
 
 @dataclass(frozen=True)
-class Backbone:
+class Backbone(Generic[Language]):
     encoder: PhotoEncoder
-    language: CausalModel
+    language: Language
     tokenizer: Tokenizer
     identity: Identity
 
-    @classmethod
-    def load(
-        cls,
-        name: str,
-        runtime: Runtime,
-        *,
-        remedy: str,
-        megabytes: int | None = None,
-        preprocessing: Preprocessing | None = None,
-    ) -> "Backbone":
-        folder = fetch(name, needs=_FILES, remedy=remedy, megabytes=megabytes)
-        if (kind := read_json(folder / "config.json").get("model_type")) not in _ARCHITECTURES:
-            raise TaleframeError(f"{name} is a {kind} model, not a SmolVLM. {remedy}")
-        model = load_frozen(AutoModelForImageTextToText, name, folder, runtime)
-        with loading(name, folder):
-            tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        parts = model.model
-        preprocessing = preprocessing or _preprocessing(folder)
-        return cls(
-            PhotoEncoder(name, parts.vision_model, parts.connector, preprocessing, runtime),
-            CausalModel(parts.text_model, model.lm_head),
-            tokenizer,
-            Identity(fingerprint=fingerprint(parts), megabytes=megabytes_of(folder)),
+
+def locate(name: str, remedy: str, megabytes: int | None = None) -> Path:
+    folder = fetch(name, needs=_FILES, remedy=remedy, megabytes=megabytes)
+    if (kind := read_json(folder / "config.json").get("model_type")) not in _ARCHITECTURES:
+        raise TaleframeError(f"{name} is a {kind} model, not a SmolVLM. {remedy}")
+    return folder
+
+
+def tokenizer_in(folder: Path, name: str) -> Tokenizer:
+    try:
+        return Tokenizer.from_file(str(folder / "tokenizer.json"))
+    except Exception as error:  # the library raises plain exceptions
+        raise TaleframeError(
+            f"Cannot load {name} from {folder}: {first_line(error):.150}. Replace it."
+        ) from None
+
+
+def require_base(stored: Config, name: str, fingerprint: str) -> None:
+    if stored.base.fingerprint != fingerprint:
+        raise TaleframeError(
+            f"The adapter was trained on {stored.model.base} [{stored.base.fingerprint}], but "
+            f"{name} [{fingerprint}] has other weights. Use the first as its base."
         )
-
-
-def _preprocessing(folder: Path) -> Preprocessing:
-    given = read_json(folder / "preprocessor_config.json")
-    side = given.get("max_image_size", {}).get("longest_edge")
-    values = {"side": side, "mean": given.get("image_mean"), "std": given.get("image_std")}
-    return Preprocessing.parse(values, str(folder / "preprocessor_config.json"))

@@ -2,26 +2,29 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 from torch import Tensor
 
-from taleframe.decoding.causal import CausalStepper, Piece
+from taleframe.decoding.causal import Causal, CausalStepper, Piece
 from taleframe.decoding.filters import Banned, Filter
 from taleframe.decoding.loop import decode
 from taleframe.decoding.settings import Decoding
 from taleframe.decoding.stepping import Stepper, Tokens
 from taleframe.encoders.runtime import Runtime
-from taleframe.errors import TaleframeError
 from taleframe.story import Story
 from taleframe.storytellers.base import Brief, Example, Look, Plan, Storyteller
 from taleframe.storytellers.frozen import absolute
 from taleframe.storytellers.style.bans import Bans
 from taleframe.storytellers.style.voice import PRONOUNS
 from taleframe.storytellers.vlm import adapter, examples, settings
-from taleframe.storytellers.vlm.backbone import Backbone
+from taleframe.storytellers.vlm.backbone import Backbone, locate, require_base
 from taleframe.storytellers.vlm.prompt import Prompter
 
+if TYPE_CHECKING:
+    from taleframe.decoding.transformer import CausalModel
+
+_CONFIG = "The model's config.json"
 _TOPIC_DECODING = Decoding(max_tokens=8, min_tokens=1, story_no_repeat=2)
 _PART_POSITIONS = 1024  # about 4 GB of float32 activations in SmolVLM-500M
 _MOST_PADDING = 1.3
@@ -31,52 +34,55 @@ class Vlm(Storyteller):
     ModelSettings = settings.ModelSettings
     DataSettings = settings.DataSettings
     voices = tuple(PRONOUNS)
+    has_int8 = True
     shared_with_start = ("base", "rank", "projections")
 
-    def __init__(self, model: settings.ModelSettings, backbone: Backbone) -> None:
+    def __init__(self, model: settings.ModelSettings, backbone: Backbone[Causal]) -> None:
         super().__init__()
         self._settings, self._backbone = model, backbone
         self._adapter: dict[str, Tensor] = {}
         self.language, self.encoder = backbone.language, backbone.encoder
-        self._prompter = Prompter(backbone.tokenizer, backbone.language.body.config.vocab_size)
+        self._prompter = Prompter(backbone.tokenizer, backbone.language.size)
         self.vocabulary = self._prompter.vocabulary
         self._bans = Bans(self.vocabulary)
 
     @classmethod
     def create(cls, settings: settings.ModelSettings, runtime: Runtime) -> Self:
-        settings = settings.model_copy(update={"base": absolute(settings.base)})
-        remedy = "Connect once, or give a local copy of a SmolVLM with --set model.base=FOLDER."
-        vlm = cls(settings, Backbone.load(settings.base, runtime, remedy=remedy))
-        vlm._adapter = adapter.attach(vlm.language.body, settings)
+        from taleframe.storytellers.vlm import reference
+
+        name = absolute(settings.base)
+        folder = locate(name, "Connect once, or give a local copy of a SmolVLM with --set model.base=FOLDER.")
+        backbone = reference.load(name, folder, runtime)
+        vlm = cls(settings.model_copy(update={"base": name}), backbone)
+        vlm._adapter = adapter.attach(backbone.language.body, settings)
         if runtime.device.type == "cpu":  # where the fused kernel's backward pass is the slower one
-            vlm.language.body.set_attn_implementation("eager")
+            backbone.language.body.set_attn_implementation("eager")
         return vlm
 
     @classmethod
     def restore(
         cls, config: dict[str, Any], weights: dict[str, Tensor], runtime: Runtime, base: Path | None
     ) -> Self:
-        stored = settings.Config.parse(config, "The model's config.json")
-        backbone = Backbone.load(
-            str(base or stored.model.base),
-            runtime,
-            remedy=f"Connect once, or give a local copy of {stored.model.base} with --base FOLDER.",
-            megabytes=stored.base.megabytes,
-            preprocessing=stored.preprocessing,
-        )
-        vlm = cls(stored.model.model_copy(update={"base": str(base or stored.model.base)}), backbone)
-        vlm.require_compatible(config)
+        """Each back end is slow to import, so only the one in use is."""
+        stored = settings.Config.parse(config, _CONFIG)
+        name = str(base or stored.model.base)
+        remedy = f"Connect once, or give a local copy of {stored.model.base} with --base FOLDER."
+        folder = locate(name, remedy, stored.base.megabytes)
+        model = stored.model.model_copy(update={"base": name})
+        if runtime.precision == "int8":
+            from taleframe.storytellers.vlm.int8 import prepared
+
+            return cls(model, prepared.load(name, folder, stored, weights, runtime))
+        from taleframe.storytellers.vlm import reference
+
+        backbone = reference.load(name, folder, runtime, stored.preprocessing)
+        require_base(stored, name, backbone.identity.fingerprint)
         adapter.merge(backbone.language.body, stored.model, weights)
-        backbone.language.for_inference()
-        return vlm
+        return cls(model, backbone)
 
     def require_compatible(self, config: dict[str, Any]) -> None:
-        stored, ours = settings.Config.parse(config, "The model's config.json"), self._backbone.identity
-        if stored.base.fingerprint != ours.fingerprint:
-            raise TaleframeError(
-                f"The adapter was trained on {stored.model.base} [{stored.base.fingerprint}], but "
-                f"{self._settings.base} [{ours.fingerprint}] has other weights. Use the first as its base."
-            )
+        stored = settings.Config.parse(config, _CONFIG)
+        require_base(stored, self._settings.base, self._backbone.identity.fingerprint)
 
     def config(self) -> dict[str, Any]:
         base, preprocessing = self._backbone.identity, self._backbone.encoder.preprocessing
@@ -100,7 +106,7 @@ class Vlm(Storyteller):
 
     def log_probs(self, examples: Sequence[Example]) -> list[list[Tensor]]:
         sequences, spans = zip(*map(self._conversation, examples), strict=True)
-        scored, _ = self.language.read(sequences, [[i for span in own for i in span] for own in spans])
+        scored, _ = self._trainable.read(sequences, [[i for span in own for i in span] for own in spans])
         return [
             list(tokens.split([len(span) for span in own])) for tokens, own in zip(scored, spans, strict=True)
         ]
@@ -122,7 +128,7 @@ class Vlm(Storyteller):
         return list(parts)
 
     def recompute_activations(self) -> None:
-        self.language.recompute_activations()
+        self._trainable.recompute_activations()
 
     def topics(self, briefs: Sequence[Brief]) -> list[str]:
         stepper = CausalStepper(
@@ -147,6 +153,11 @@ class Vlm(Storyteller):
 
     def tokens(self, passage: str) -> Tokens:
         return self._prompter.passage(passage)
+
+    @property
+    def _trainable(self) -> "CausalModel":
+        """Nothing trains in int8."""
+        return cast("CausalModel", self.language)
 
     def _conversation(self, example: Example) -> tuple[list[Piece], list[range]]:
         """The example's pieces, and where each passage lies in them with its end token."""

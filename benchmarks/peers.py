@@ -1,0 +1,80 @@
+"""Taleframe beside what a user would otherwise put together, as whole processes, in alternation.
+
+python benchmarks/peers.py tell [--float32]         five 12-megapixel photos, from a cold process
+python benchmarks/peers.py decode                   thirty such photos, made ready for the encoder
+python benchmarks/peers.py generate --data VIST     the prefix model, with beam and contrastive search
+
+Run it on an idle Linux or macOS machine, after the models have been downloaded.
+"""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from processes import measure
+
+HERE = Path(__file__).parent
+TALEFRAME = ["-m", "taleframe"]
+DECODE = """
+import sys, pathlib
+from PIL import Image, ImageOps
+{}
+for photo in 6 * sorted(pathlib.Path(sys.argv[1]).iterdir()):
+    {}.resize((512, 512), Image.Resampling.LANCZOS)
+"""
+
+
+def album(folder):
+    """In a process of its own: Linux counts a parent's peak memory in that of its children."""
+    subprocess.run([sys.executable, HERE / "albums.py", folder, "5"], check=True)
+    return str(folder / "5")
+
+
+def tell(options, folder):
+    ours = [*TALEFRAME, "tell", photos := album(folder)]
+    measure(ours)  # the first prepares the int8 model
+    jobs = {"taleframe": ours, "stock transformers": [str(HERE / "stock.py"), photos]}
+    yield jobs | ({"taleframe, float32": [*ours, "--precision", "float32"]} if options.float32 else {})
+
+
+def decode(_, folder):
+    ours = DECODE.format("from taleframe.album.decode import decode", "decode(photo, 512)")
+    theirs = DECODE.format("", "ImageOps.exif_transpose(Image.open(photo)).convert('RGB')")
+    yield {"taleframe": ["-c", ours, photos := album(folder)], "Pillow at full size": ["-c", theirs, photos]}
+
+
+def generate(options, folder):
+    common = ["generate", "--model", "prefix", "--data", str(options.data), "--limit", str(options.limit)]
+    for decoder in ("beam", "contrastive"):
+        ours, theirs = (folder / f"{decoder}-{name}.jsonl" for name in ("ours", "theirs"))
+        asked = [*common, "--decoder", decoder, "-o"]
+        yield {
+            f"taleframe, {decoder}": [*TALEFRAME, *asked, str(ours)],
+            "one at a time, no cache": [str(HERE / "uncached.py"), *asked, str(theirs), "--batch-size", "1"],
+        }
+        print("The same stories." if ours.read_text() == theirs.read_text() else "The stories differ.")
+
+
+def race(jobs, runs):
+    """Each time is also given as a multiple of the first job's."""
+    rounds = [[measure(arguments) for arguments in jobs.values()] for _ in range(runs)]
+    first = statistics.median(own[0][0] for own in rounds)
+    for name, own in zip(jobs, zip(*rounds, strict=True), strict=True):
+        seconds, gigabytes = statistics.median(s for s, _ in own), max(g for _, g in own)
+        print(f"{name:26} {seconds:7.2f} s {seconds / first:5.1f} x {gigabytes:5.2f} GB", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("work", choices=["tell", "decode", "generate"])
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--float32", action="store_true", help="also time Taleframe's reference")
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--limit", type=int, default=34)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        for jobs in globals()[options.work](options, Path(scratch)):
+            race(jobs, options.runs)

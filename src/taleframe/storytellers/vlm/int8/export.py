@@ -1,0 +1,90 @@
+"""SmolVLM's two halves as graphs. `session.py` feeds them."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from taleframe.storytellers.vlm.int8.graph import Graph
+
+Weigh = Callable[[nn.Linear], Tensor]  # a layer's weight, with the adapter's part
+
+
+def write_vision(path: Path, tower: Any, connector: Any, side: int) -> None:
+    """From one picture's `pixels` to its vectors."""
+    graph, config = Graph(), tower.config
+    width, across = config.hidden_size, side // config.patch_size
+
+    def norm(rows: str, layer: nn.LayerNorm) -> str:
+        return graph.op("LayerNormalization", rows, layer.weight, layer.bias, epsilon=layer.eps)
+
+    def linear(rows: str, layer: nn.Linear) -> str:
+        return graph.linear(rows, layer.weight, layer.bias)
+
+    # A black picture's embeddings are those of the positions, with the bias.
+    embeddings, whole = tower.embeddings.float(), torch.ones(1, across, across, dtype=torch.bool)
+    places = embeddings(torch.zeros(1, 3, side, side), whole)[0]
+    patches = graph.op("Conv", "pixels", embeddings.patch_embedding.weight, strides=[config.patch_size] * 2)
+    rows = graph.op("Add", graph.op("Transpose", graph.reshape(patches, width, -1)), places)
+    for layer in tower.encoder.layers:
+        attention, normal = layer.self_attn, norm(rows, layer.layer_norm1)
+        three = [attention.q_proj, attention.k_proj, attention.v_proj]
+        asked = graph.linear(normal, *(torch.cat([getattr(p, n) for p in three]) for n in ("weight", "bias")))
+        parts = graph.split(graph.reshape(asked, 1, -1, 3 * width), width, width, width)
+        mixed = graph.op("ms:MultiHeadAttention", *parts, num_heads=config.num_attention_heads)
+        rows = graph.op("Add", rows, linear(graph.reshape(mixed, -1, width), attention.out_proj))
+        inner = graph.op("ms:FastGelu", linear(norm(rows, layer.layer_norm2), layer.mlp.fc1))
+        rows = graph.op("Add", rows, linear(inner, layer.mlp.fc2))
+    order = connector.pixel_shuffle(torch.arange(across**2)[None, :, None], connector.scale_factor)[0]
+    merged = graph.op("Flatten", graph.op("Gather", norm(rows, tower.post_layernorm), order))
+    graph.save(path, {"pixels": torch.float32}, [linear(merged, connector.modality_projection.proj)])
+
+
+def write_language(path: Path, body: Any, head: nn.Linear, weigh: Weigh) -> None:
+    """From new positions and each layer's past keys and values, to logits, states and the longer past.
+
+    `inputs` holds only the real positions. Attention alone sees them laid out in rows, by `padding`.
+    """
+    graph, config = Graph(), body.config
+    heads, shared, size = config.num_attention_heads, config.num_key_value_heads, config.head_dim
+
+    def norm(rows: str, layer: Any) -> str:
+        return graph.op("RMSNormalization", rows, layer.weight, epsilon=layer.variance_epsilon)
+
+    def linear(rows: str, *layers: nn.Linear) -> list[str]:
+        joined = graph.linear(rows, torch.cat([weigh(layer) for layer in layers]))
+        return graph.split(joined, *(layer.out_features for layer in layers)) if layers[1:] else [joined]
+
+    angles = graph.op("Mul", "positions", body.rotary_emb.inv_freq)  # (rows, new positions, size / 2)
+    turns = graph.op("Cos", angles), graph.op("Sin", angles)
+    rows, pasts, presents = "inputs", list[str](), list[str]()
+    for number, layer in enumerate(body.layers):
+        attention, mlp, past = layer.self_attn, layer.mlp, [f"keys{number}", f"values{number}"]
+        three = linear(
+            norm(rows, layer.input_layernorm), attention.q_proj, attention.k_proj, attention.v_proj
+        )
+        queries, keys, values = (graph.op("Gather", each, "padding") for each in three)
+        mixed, *present = graph.ops(
+            "Attention",
+            3,
+            graph.op("RotaryEmbedding", queries, *turns, num_heads=heads),
+            graph.op("RotaryEmbedding", keys, *turns, num_heads=shared),
+            values,
+            "mask",
+            *past,
+            q_num_heads=heads,
+            kv_num_heads=shared,
+        )
+        mixed = graph.op("Gather", graph.reshape(mixed, -1, heads * size), "real")
+        rows = graph.op("Add", rows, *linear(mixed, attention.o_proj))
+        gate, up = linear(norm(rows, layer.post_attention_layernorm), mlp.gate_proj, mlp.up_proj)
+        inner = graph.op("Mul", graph.op("ms:QuickGelu", gate, alpha=1.0), up)  # SiLU, in one kernel
+        rows = graph.op("Add", rows, *linear(inner, mlp.down_proj))
+        pasts += past
+        presents += present
+    hidden = graph.op("Gather", norm(rows, body.norm), "padding")
+    logits = linear(graph.op("Gather", hidden, torch.tensor(-1), axis=1), head)
+    inputs = dict.fromkeys(["inputs", "positions", "mask", *pasts], torch.float32)
+    graph.save(path, inputs | dict.fromkeys(["padding", "real"], torch.int64), [*logits, hidden, *presents])

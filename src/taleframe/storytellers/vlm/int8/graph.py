@@ -1,0 +1,86 @@
+"""Writing an ONNX graph whose matrix products run in int8."""
+
+import math
+from collections.abc import Mapping
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import onnx
+import torch
+from onnx import helper, numpy_helper
+from torch import Tensor
+
+_MIXED_AT_ONCE = 64
+# AVX2 adds two products of an activation (up to 255) and a weight in 16 bits. With weights up to this, and
+# both bell-shaped, that sum as good as never overflows.
+_WEIGHT_STEPS = 100
+_MICROSOFT = "com.microsoft"
+
+
+class Graph:
+    """A value is known by its name. A tensor that is given in its place becomes a constant."""
+
+    def __init__(self) -> None:
+        self._nodes, self._constants = list[onnx.NodeProto](), list[onnx.TensorProto]()
+
+    def op(self, kind: str, *inputs: str | Tensor, **attributes: Any) -> str:
+        return self.ops(kind, 1, *inputs, **attributes)[0]
+
+    def ops(self, kind: str, count: int, *inputs: str | Tensor, **attributes: Any) -> list[str]:
+        outputs = [f"{kind}{len(self._nodes)}.{at}" for at in range(count)]
+        domain, _, name = kind.rpartition(":")
+        named = [each if isinstance(each, str) else self._constant(each) for each in inputs]
+        self._nodes.append(helper.make_node(name, named, outputs, domain=domain and _MICROSOFT, **attributes))
+        return outputs
+
+    def reshape(self, value: str, *shape: int) -> str:
+        return self.op("Reshape", value, torch.tensor(shape))
+
+    def split(self, value: str, *sizes: int) -> list[str]:
+        return self.ops("Split", len(sizes), value, torch.tensor(sizes), axis=-1)
+
+    def linear(self, rows: str, weight: Tensor, bias: Tensor | None = None) -> str:
+        """(rows, in) to (rows, out). Each row has a scale of its own, so none depends on another.
+
+        A few of a transformer's activations are a hundred times the rest, which rounding would then erase.
+        So both sides are first turned by one rotation that spreads them (QuaRot, Ashkboos et al., 2024).
+        """
+        width = weight.shape[1]
+        turn = _hadamard(math.gcd(width, _MIXED_AT_ONCE))
+        turned = (weight.float().reshape(-1, len(turn)) @ turn).reshape(-1, width)
+        steps = turned.abs().amax(1).clamp(min=1e-20) / _WEIGHT_STEPS
+        rounded = (turned / steps[:, None]).round_().to(torch.int8).T
+
+        rows = self.reshape(self.op("MatMul", self.reshape(rows, -1, len(turn)), turn), -1, width)
+        peaks = self.op("ReduceMax", self.op("Abs", rows), torch.tensor([1]))
+        peaks = self.op("Max", peaks, torch.tensor(1e-20))
+        step, middle = torch.tensor(1 / 127), torch.tensor(128, dtype=torch.uint8)
+        small = self.op("QuantizeLinear", self.op("Div", rows, peaks), step, middle)
+        product = self.op("ms:MatMulIntegerToFloat", small, rounded, step, steps, middle)
+        result = self.op("Mul", product, peaks)
+        return result if bias is None else self.op("Add", result, bias)
+
+    def save(self, path: Path, inputs: Mapping[str, torch.dtype], outputs: list[str]) -> None:
+        kinds = {torch.float32: onnx.TensorProto.FLOAT, torch.int64: onnx.TensorProto.INT64}
+        graph = helper.make_graph(
+            self._nodes,
+            path.stem,
+            [helper.make_tensor_value_info(name, kinds[kind], None) for name, kind in inputs.items()],
+            [helper.make_tensor_value_info(name, kinds[torch.float32], None) for name in outputs],
+        )
+        sets = [helper.make_opsetid("", 23), helper.make_opsetid(_MICROSOFT, 1)]
+        model = helper.make_model(graph, opset_imports=sets, ir_version=11)
+        while self._constants:  # one by one, so that they are never held twice
+            model.graph.initializer.append(self._constants.pop())
+        onnx.save_model(model, path, save_as_external_data=True, location=f"{path.stem}.weights")
+
+    def _constant(self, tensor: Tensor) -> str:
+        exact = tensor.detach().float() if tensor.is_floating_point() else tensor
+        self._constants.append(numpy_helper.from_array(exact.numpy(), f"constant{len(self._constants)}"))
+        return self._constants[-1].name
+
+
+def _hadamard(size: int) -> Tensor:
+    pair = torch.tensor([[1.0, 1.0], [1.0, -1.0]]) / math.sqrt(2)
+    return reduce(torch.kron, [pair] * int(math.log2(size)), torch.ones(1, 1))
