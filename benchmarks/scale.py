@@ -2,13 +2,15 @@
 
 python benchmarks/scale.py FOLDER [SHARE...]
 
-FOLDER keeps the data sets and their feature stores, which take minutes to make and 3 GB at full size.
+FOLDER keeps the data sets and their feature stores, which take minutes to make and 3 GB at full size. The
+smallest share shows what the models themselves take.
 """
 
 import argparse
 import os
 import sys
 import tempfile
+import time
 from pathlib import Path
 from unittest.mock import patch
 
@@ -41,13 +43,19 @@ def first_step(folder, recipe):
     from made_up import RandomFeatures
 
     import taleframe
-    from taleframe.training import loop
+    from taleframe.training.loop import Trainer
+
+    def last_step(*arguments, step=Trainer._step):
+        began = time.perf_counter()
+        step(*arguments)
+        print(f"(the step itself: {time.perf_counter() - began:.1f} s)", file=sys.stderr, flush=True)
+        os._exit(0)
 
     places = {"data": folder / "vist", "features": folder / "features.sqlite"}
     with (
         patch("taleframe.storytellers.prefix.storyteller.load_joint", RandomFeatures),
         patch("taleframe.storytellers.tarn.storyteller.load_pooled", RandomFeatures),
-        patch.object(loop, "append_line", lambda *_: os._exit(0)),
+        patch.object(Trainer, "_step", last_step),
     ):
         taleframe.train(recipe, **places, out=tempfile.mkdtemp(dir=folder), overrides=TRAINING[recipe])
 
@@ -72,7 +80,7 @@ def report(root, shares):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("shares", nargs="*", default=["0.1", "1"])
+    parser.add_argument("shares", nargs="*", default=["0.002", "0.1", "1"])
     parser.add_argument("--do", nargs="+", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.do:

@@ -104,7 +104,7 @@ def test_without_a_cache_auto_tells_in_float32(run, model, cache, tmp_path, capl
     photos = album(tmp_path / "album", 2)
     assert taleframe.tell(photos, model=run, device="cpu") == model.tell(photos)
     assert "slower" in caplog.text
-    with pytest.raises(TaleframeError, match="Cannot keep the int8 model"):
+    with pytest.raises(TaleframeError, match="Cannot prepare the int8 model"):
         taleframe.load(run, precision="int8")
 
 

@@ -116,6 +116,12 @@ def test_after_one_process_is_killed_the_same_command_gives_the_same_run(togethe
         assert (together / "killed" / name).read_bytes() == (together / "prefix" / name).read_bytes()
 
 
+def test_recomputing_draws_the_same_dropout_and_may_be_turned_on_later(train, tmp_path):
+    for name, recompute in (("plain", False), ("recomputed", True), ("plain", True)):
+        assert not main([*train("tarn", tmp_path / name, recompute=recompute), "--set", "model.dropout=0.5"])
+    assert_same_run(tmp_path / "recomputed", tmp_path / "plain")
+
+
 @pytest.mark.parametrize("kind", ["vlm", "tarn"])  # a contrastive loss would have fewer negatives
 def test_slices_of_a_batch_change_no_loss(train, alone, tmp_path, kind):
     assert not main(train(kind, tmp_path, accumulate=3))

@@ -33,7 +33,7 @@ class Compass:
     """Gives a text the direction of its last word, so that each cosine is known."""
 
     name = identity = "compass"
-    calls = 0
+    calls, batch_size = 0, 1
 
     def __init__(self, *_):
         self.angles = {"lake": 0, "boat": 60, "cake": 90, "hill": 180}

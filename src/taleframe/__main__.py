@@ -1,3 +1,3 @@
-from taleframe.cli import main
+from taleframe.cli import run
 
-raise SystemExit(main())
+raise SystemExit(run())

@@ -24,8 +24,8 @@ class BusyError(TaleframeError):
     """Another command is writing there."""
 
 
-class CacheError(TaleframeError):
-    """The user's cache folder cannot be written."""
+class BackEndError(TaleframeError):
+    """The fast back end cannot run here, though the reference may."""
 
 
 def one_of(name: str, value: str, choices: Collection[str]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from taleframe.errors import CacheError, TaleframeError
+from taleframe.errors import BackEndError, TaleframeError
 from taleframe.files import StrPath, user_path
 from taleframe.progress import log
 from taleframe.story import Story
@@ -62,10 +62,10 @@ def load_teller(
     runtime = runtime.in_team() if in_team else runtime
     try:
         return Teller(folder, runtime, optional_path(base))
-    except CacheError as error:
+    except BackEndError as error:
         if precision.strip().lower() != "auto":
             raise
-        log.warning("%s Meanwhile, this is slower.", error)
+        log.warning("%s Carrying on with that, which is slower.", error)
         return load_teller(folder, device, "float32", base, in_team=in_team)
 
 

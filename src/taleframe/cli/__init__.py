@@ -1,5 +1,6 @@
 """The `taleframe` command. Each subcommand is one thin call into `taleframe.api`."""
 
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -9,7 +10,6 @@ import typer
 
 from taleframe.cli.check import check
 from taleframe.cli.generate import generate
-from taleframe.cli.options import speaks
 from taleframe.cli.score import score
 from taleframe.cli.serve import serve
 from taleframe.cli.study import study
@@ -54,7 +54,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A user's mistake ends in one line, with no traceback."""
     log, handler = logging.getLogger("taleframe"), _ToStandardError()
     log.addHandler(handler)
-    log.setLevel(logging.INFO if speaks() else logging.ERROR)
+    log.setLevel(logging.INFO)
     try:
         return typer.main.get_command(app).main(arguments, "taleframe", standalone_mode=False) or 0
     except TaleframeError as error:
@@ -67,3 +67,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         log.removeHandler(handler)
     return 1
+
+
+def run() -> int:
+    """`main`, as a whole process. Searching torch's objects for garbage would add half a second to it."""
+    gc.set_threshold(50_000)
+    status = main()
+    gc.freeze()
+    return status

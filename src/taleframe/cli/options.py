@@ -1,7 +1,6 @@
 """What several commands share: options, and printing a result."""
 
 import logging
-import os
 import sys
 import tomllib
 from pathlib import Path
@@ -78,11 +77,5 @@ def deliver(result: str, written_to: Path | None) -> None:
 
 def show(result: str) -> None:
     """In UTF-8 whatever the locale, since the formats promise it."""
-    if speaks():
-        sys.stdout.buffer.write(result.encode(errors="backslashreplace"))
-        sys.stdout.buffer.flush()
-
-
-def speaks() -> bool:
-    """Of a launcher's processes, only the first says anything but errors."""
-    return os.environ.get("RANK", "0") == "0" or "WORLD_SIZE" not in os.environ
+    sys.stdout.buffer.write(result.encode(errors="backslashreplace"))
+    sys.stdout.buffer.flush()

@@ -1,9 +1,11 @@
+import logging
 from typing import Annotated
 
 from typer import Argument, Option
 
 from taleframe import api
 from taleframe.cli import options
+from taleframe.progress import log
 
 
 def train(
@@ -23,4 +25,5 @@ def train(
     run = api.train(
         recipe, data=data, out=out, overrides=changes, device=device, precision=precision, features=features
     )
-    options.show(f"{run}\n")
+    if log.isEnabledFor(logging.INFO):  # of several processes, only the leader
+        options.show(f"{run}\n")

@@ -221,7 +221,7 @@ def _photo_stamp(photo: Path) -> str:
         now = photo.stat()
     except OSError:
         return ""
-    if time.time() - now.st_ctime < _SETTLED_SECONDS:
+    if time.time() - max(now.st_mtime, now.st_ctime) < _SETTLED_SECONDS:
         return ""
     return digest([str(photo.absolute()), now.st_ino, now.st_size, now.st_mtime_ns, now.st_ctime_ns])
 

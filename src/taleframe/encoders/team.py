@@ -1,9 +1,11 @@
 """The processes that `accelerate launch` starts, and how they share work. One process is a team too."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
@@ -11,9 +13,12 @@ from torch import Tensor, distributed
 
 from taleframe.batching import Item
 from taleframe.errors import TaleframeError, first_line
+from taleframe.files import digest
 from taleframe.progress import log
 
 Result = TypeVar("Result")
+
+_PATIENCE = timedelta(hours=2)  # for another process, which may be downloading a model
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,11 @@ class Team:
             return cls()
         from accelerate import PartialState  # slow to import
 
-        state = PartialState(cpu=device.type != "cuda")
+        state = PartialState(cpu=device.type != "cuda", timeout=_PATIENCE)
+        if (state.device.type, state.device.index or 0) != (device.type, device.index or 0):
+            raise TaleframeError(f"This process was launched for {state.device}. Give --device cpu or cuda.")
+        if not state.is_main_process:
+            log.setLevel(logging.ERROR)  # the leader says the rest for all
         return cls(state.process_index, state.num_processes, state.is_local_main_process)
 
     @property
@@ -59,6 +68,10 @@ class Team:
             with _together():
                 distributed.all_gather_object(values, value)
         return values
+
+    def require_alike(self, describe: Callable[[], object], what: str) -> None:
+        if self.size > 1 and len(set(self.gather(digest(describe())))) > 1:
+            raise TaleframeError(f"The machines do not see the same {what}. Put it on a shared disk.")
 
     def wait(self) -> None:
         self.gather(None)
@@ -111,6 +124,8 @@ class _Sum(torch.autograd.Function):
 def _together() -> Iterator[None]:
     try:
         yield
+    except torch.OutOfMemoryError:
+        raise
     except RuntimeError as error:
         raise TaleframeError(
             f"Lost touch with another process ({first_line(error):.100}). The same command carries on."

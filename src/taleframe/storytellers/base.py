@@ -86,6 +86,7 @@ class Storyteller(nn.Module, ABC):
     DataSettings: ClassVar[type[Settings]]  # and its [data] table
     voices: ClassVar[tuple[str, ...]] = ()  # the first is the default
     has_int8: ClassVar[bool] = False  # a back end for telling on a CPU
+    joins_processes: ClassVar[bool] = False  # a loss of its own uses `team`
     shared_with_start: ClassVar[tuple[str, ...]]  # the model settings in which a run must equal its start
 
     encoder: Encoder

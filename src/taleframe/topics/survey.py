@@ -84,8 +84,9 @@ def visual_topics(
         store = (
             opened if opened and opened.serves(model) else stores.enter_context(FeatureStore.on_disk(model))
         )
-        seen = from_photos(pictured, stores.enter_context(FeatureStore(model, None)) if private else store)
-        read = from_captions(described)
-        store.fill_texts(view for _, views in read for view in views if isinstance(view, str))
+        own = stores.enter_context(FeatureStore(model, None)) if private else store
+        with store.sharing(runtime.team):
+            seen, read = from_photos(pictured, own), from_captions(described)
+            store.fill_texts(view for _, views in read for view in views if isinstance(view, str))
         topics = VisualTopics(candidates, store)
         return {story.id: topics.ranked(story, views, count) for story, views in seen + read}

@@ -8,6 +8,7 @@ import torch
 from taleframe.batching import cut
 from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.team import ALONE
+from taleframe.progress import log
 from taleframe.storytellers.base import Example, Loss, Storyteller
 from taleframe.training.objective import Descend, Figures
 from taleframe.training.recipe import Schedule
@@ -26,6 +27,10 @@ class Descent:
             amsgrad=settings.amsgrad,
             fused=runtime.device.type != "mps",
         )
+        if (size := math.ceil(settings.batch_size / settings.accumulate)) < runtime.team.size:
+            log.warning("%d processes share %d examples at a time, so some idle.", runtime.team.size, size)
+        if settings.accumulate > 1 and storyteller.joins_processes:
+            log.warning("With accumulate, a contrastive loss takes its negatives from %d examples.", size)
         if settings.recompute:
             storyteller.recompute_activations()
 
@@ -58,12 +63,12 @@ class Descent:
 
     def _backward(self, loss: Loss, examples: Sequence[Example]) -> list[tuple[float, int]]:
         model, team, results = self._storyteller, self._runtime.team, []
-        if len(examples) < team.size:  # a loss may wait for every process, and one would have nothing
-            if not team.leads:
-                return []
-            team = ALONE
-        model.team = team
-        for part in model.parts(team.share(examples)):
+        own = team.share(examples)
+        if len(examples) >= team.size:  # otherwise a joint loss would wait for a process that has nothing
+            model.team = team
+        elif model.joins_processes:
+            own = examples if team.leads else []
+        for part in model.parts(own) if own else []:
             with self._runtime.autocast():
                 summed, size = loss(model, part)
             summed.backward()

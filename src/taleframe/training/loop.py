@@ -85,8 +85,6 @@ class Trainer:
         if (self._run / CHECKPOINT).exists():
             at = checkpoint.restore(self._run / CHECKPOINT, self._weights, self._descent.optimizer)
             log.info("This run has already finished." if at.finished else f"Carrying on from step {at.step}.")
-        if any(other != at for other in self._team.gather(at)):
-            raise TaleframeError(f"The machines see different runs in {self._run}. Put it on a shared disk.")
         self._team.follow_leader(list(self._weights.values()))  # two devices may calibrate a little apart
         if self._team.leads:  # steps after the checkpoint are taken again
             write_journal(self._run / LOG, read_journal(self._run / LOG)[: at.step])

@@ -15,6 +15,7 @@ from taleframe.files import digest, exclusive, read_journal, read_json, remove_d
 from taleframe.progress import log
 from taleframe.rewards.base import Setup
 from taleframe.rewards.mixture import TOTAL, Mixture, check_rewards
+from taleframe.story import has_photos
 from taleframe.storytellers import storyteller_class
 from taleframe.storytellers.base import Storyteller
 from taleframe.storytellers.folder import CONFIG, WEIGHTS, ModelFolder
@@ -42,6 +43,8 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Pat
     earlier = _earlier_record(out, record, type(recipe))
     stories = train_and_validation(data)
     team = runtime.team
+    team.require_alike(lambda: [(s.id, has_photos(s)) for own in stories for s in own], f"data in {data}")
+    team.require_alike(lambda: [earlier, (out / CHECKPOINT).exists()], f"run in {out}")
     with team.if_leading(exclusive(out / RECORD)), ExitStack() as opened:
         if team.leads:
             remove_drafts(out)
@@ -86,6 +89,8 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Pat
         team.wait()  # until all have read the earlier record
         if team.leads:
             write_atomically(out / RECORD, json.dumps(record, indent=2) + "\n")
+        team.wait()
+        team.require_alike((out / RECORD).exists, f"run in {out}")
         folder = ModelFolder(out, recipe.kind, recipe.decoding, record["model"])
         Trainer(
             storyteller, objective, schedule, recipe.train.seed, runtime, out, lambda: folder.write(blended())
@@ -130,7 +135,8 @@ def _earlier_record(out: Path, record: Mapping[str, Any], kind: type[Recipe]) ->
     moved = (start := now["train.start_from"]) and start != before["train.start_from"]
     if moved and ModelFolder.find(start).fingerprint() == earlier.get("start"):
         before["train.start_from"] = start
-    if changes := [f"{k} was {before.get(k, 0)!r}" for k in before | now if now.get(k) != before.get(k)]:
+    keys = (key for key in before | now if not key.endswith(".recompute"))  # it changes no result
+    if changes := [f"{k} was {before.get(k, 0)!r}" for k in keys if now.get(k) != before.get(k)]:
         raise TaleframeError(
             f"{out} holds a run with other settings: {a_few(changes)}. "
             "Repeat them to resume, or choose another --out."

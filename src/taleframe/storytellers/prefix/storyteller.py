@@ -36,6 +36,7 @@ _STATES_SAMPLE = 128
 class Prefix(Storyteller):
     ModelSettings = settings.ModelSettings
     DataSettings = settings.DataSettings
+    joins_processes = True
     shared_with_start = (
         "encoder",
         "language",

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain
 
 import torch
@@ -54,7 +53,7 @@ class Network(nn.Module):
         order = sorted(range(len(albums)), key=lambda at: -len(stories[at]))  # those still going come first
         means = torch.stack([albums[at].mean(0) for at in order])
         (manager, summary), places, states = self.begin(means), [], []
-        reading = partial(checkpoint, self.read, use_reentrant=False) if self.recomputes else self.read
+        reading = self._read_twice if self.recomputes else self.read
         for place in range(len(stories[order[0]])):
             going = [at for at in order if place < len(stories[at])]
             photos, count = torch.stack([albums[at][place] for at in going]), len(going)
@@ -115,6 +114,14 @@ class Network(nn.Module):
 
     def logits(self, states: Tensor) -> Tensor:
         return linear(self.dropout(states).tanh(), self.output.weight).float()
+
+    def _read_twice(self, worker: Worker, passages: Sequence[Tokens]) -> tuple[Sequence[Tensor], Tensor]:
+        # As bare tensors, by which torch finds the GPU whose dropout it must draw again.
+        parts = worker.task, worker.hidden, worker.cell
+        found: tuple[Sequence[Tensor], Tensor] = checkpoint(
+            lambda *own: self.read(Worker(*own), passages), *parts, use_reentrant=False
+        )
+        return found
 
     def _heard(self, tokens: Tensor) -> Tensor:
         heard: Tensor = self.worker_word(self.dropout(self.embedding(tokens)))

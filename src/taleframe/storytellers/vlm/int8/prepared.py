@@ -5,6 +5,7 @@ import json
 import shutil
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import platformdirs
@@ -15,13 +16,15 @@ from torch import Tensor
 
 from taleframe.encoders.hub import fingerprint
 from taleframe.encoders.runtime import Runtime
-from taleframe.errors import CacheError, first_line
+from taleframe.errors import BackEndError, TaleframeError, first_line
 from taleframe.files import digest, read_json
 from taleframe.progress import log
 from taleframe.storytellers.vlm import adapter
 from taleframe.storytellers.vlm.backbone import Backbone, PhotoEncoder, require_base, tokenizer_in
-from taleframe.storytellers.vlm.int8.session import Language, Vision
 from taleframe.storytellers.vlm.settings import Config
+
+if TYPE_CHECKING:
+    from taleframe.storytellers.vlm.int8.session import Language
 
 _ABOUT, _VISION, _LANGUAGE, _EMBEDDINGS = "about.json", "vision.onnx", "language.onnx", "embeddings.npy"
 _REVISION = 1  # of the graphs: a change to them needs another
@@ -30,7 +33,7 @@ _KEPT = 3  # models, of 0.6 GB each
 
 def load(
     name: str, base: Path, stored: Config, weights: dict[str, Tensor], runtime: Runtime
-) -> Backbone[Language]:
+) -> Backbone["Language"]:
     """The base in that folder, with the adapter's `weights` merged in."""
     files = [
         (f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in sorted(base.glob("model*.safetensors"))
@@ -39,29 +42,36 @@ def load(
     key = digest([_REVISION, str(base.resolve()), files, stored.model_dump(), trained])
     folder = platformdirs.user_cache_path("taleframe") / "int8" / key
 
-    def opened() -> Backbone[Language]:
-        about, vision = read_json(folder / _ABOUT), Vision(folder / _VISION)
-        language = Language(folder / _LANGUAGE, folder / _EMBEDDINGS, about["cache_shape"])
-        encoder = PhotoEncoder(name, vision, key, stored.preprocessing, runtime)
+    tokenizer, frozen = tokenizer_in(base, name), digest([_REVISION, stored.base.fingerprint])
+
+    def opened() -> Backbone["Language"]:
+        about, vision = read_json(folder / _ABOUT), session.Vision(folder / _VISION)
+        language = session.Language(folder / _LANGUAGE, folder / _EMBEDDINGS, about["cache_shape"])
         with suppress(OSError):
             folder.touch()
-        return Backbone(encoder, language, tokenizer_in(base, name), stored.base)
+        encoder = PhotoEncoder(name, vision, frozen, stored.preprocessing, runtime)
+        return Backbone(encoder, language, tokenizer, stored.base)
 
-    with suppress(Exception):  # it is absent or damaged. The runtime's errors share no other class.
-        return opened()
+    # The runtime's errors share no class but Exception.
     try:
+        from taleframe.storytellers.vlm.int8 import session
+
+        with suppress(Exception):  # it is absent or damaged
+            return opened()
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.parent / "lock"):
             with suppress(Exception):  # another command may just have made it
                 return opened()
             _make_room(folder)
             _prepare(folder, name, base, stored, weights)
-    except OSError as error:
-        shutil.rmtree(folder, ignore_errors=True)
-        raise CacheError(
-            f"Cannot keep the int8 model in {folder.parent}: {first_line(error)}. It needs 1 GB there."
-        ) from None
-    return opened()
+            return opened()
+    except TaleframeError:
+        raise
+    except Exception as error:
+        raise BackEndError(
+            f"Cannot prepare the int8 model, which needs 1 GB in {folder.parent}: {first_line(error):.120}. "
+            "--precision float32 does without it."
+        ) from error
 
 
 def _make_room(folder: Path) -> None:
