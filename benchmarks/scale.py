@@ -26,6 +26,9 @@ def make(folder, share):
     from made_up import write_vist
 
     write_vist(folder / "vist", float(share))
+    (folder / "annotations").mkdir()
+    for name in ("sis", "dii"):
+        (folder / "annotations" / name).symlink_to(folder / "vist" / name)
 
 
 def open_store(folder):
@@ -65,6 +68,7 @@ def report(root, shares):
         folder = root.resolve() / share
         own = [__file__, str(folder), "--do"]
         jobs = {
+            "check, annotations alone": ["-m", "taleframe", "check", "--data", str(folder / "annotations")],
             "check --quick": ["-m", "taleframe", "check", "--quick", "--data", str(folder / "vist")],
             "opening the store": [*own, "open_store"],
             **{f"{recipe}, first step": [*own, "first_step", recipe] for recipe in TRAINING},
