@@ -30,6 +30,11 @@ class Story:
         return " ".join(self.sentences) or self.text
 
 
+def album_of(story: Story) -> str:
+    """A story that names no album is one of its own."""
+    return story.album_id or story.id
+
+
 def has_photos(story: Story) -> bool:
     return all(photo.is_file() for photo in story.photos)
 

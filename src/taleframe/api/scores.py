@@ -1,16 +1,13 @@
 """Automatic scores."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from taleframe.api.arguments import optional_path
 from taleframe.errors import TaleframeError, one_of
 from taleframe.files import StrPath
 from taleframe.metrics.results import Scores
 from taleframe.story import Story
-
-if TYPE_CHECKING:
-    pass
 
 MAX_RESAMPLES = 100_000
 
@@ -45,7 +42,7 @@ def score(
     from taleframe import corpus
     from taleframe.metrics import metric_names, request
     from taleframe.metrics.base import Options
-    from taleframe.metrics.protocols import PROTOCOLS, Protocol
+    from taleframe.metrics.protocols import Protocol, protocol_for
     from taleframe.metrics.scoring import Scorer
     from taleframe.metrics.systems import Builder
 
@@ -58,9 +55,7 @@ def score(
     if not 0 < resamples <= MAX_RESAMPLES or not timeout > 0:
         raise TaleframeError(f"The resamples must be 1 to {MAX_RESAMPLES:,}, and the timeout over 0.")
     source, names = optional_path(data), metric_names(metrics)
-    protocol = one_of(
-        "protocol", protocol or ("album" if source and source.is_dir() else "sequence"), PROTOCOLS
-    )
+    protocol = protocol_for(protocol, source)
     idf = one_of("idf source", idf, ("split", "evaluated"))
     options = Options(
         protocol=protocol,

@@ -8,7 +8,7 @@ from pathlib import Path
 from taleframe.corpus.corpus import Corpus, split_name
 from taleframe.errors import PhotoError
 from taleframe.progress import progress
-from taleframe.story import Story
+from taleframe.story import Story, album_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +61,7 @@ def _count(stories: list[Story], missing: set[Path], broken: set[Path]) -> Split
     photos, bad = {photo for story in stories for photo in story.photos}, missing | broken
     return SplitCounts(
         stories=len(stories),
-        albums=len({story.album_id or story.id for story in stories}),
+        albums=len({album_of(story) for story in stories}),
         sequences=len({story.photos for story in stories}),
         with_sentences=sum(bool(story.sentences) for story in stories),
         with_captions=sum(bool(story.captions) and all(story.captions) for story in stories),

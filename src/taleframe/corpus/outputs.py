@@ -10,7 +10,7 @@ from taleframe.corpus import stories_file, table
 from taleframe.errors import TaleframeError, first_line
 from taleframe.files import read_text
 from taleframe.progress import log
-from taleframe.story import Story
+from taleframe.story import Story, album_of
 from taleframe.text import scoring_form, sentences_of
 
 SHAPES = "a stories file, the 2018 challenge's JSON, JSON from ids to stories, or rows of an id and a story"
@@ -85,7 +85,7 @@ def challenge_file(stories: Sequence[Story], team: str, about: Mapping[str, obje
     entries: dict[tuple[Path, ...], object] = {}
     for story in stories:
         entry = {
-            "album_id": story.album_id or story.id,
+            "album_id": album_of(story),
             "photo_sequence": [photo.stem for photo in story.photos],
             "story_text_normalized": " ".join(map(scoring_form, story.sentences)),
         }

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from taleframe.batching import cut
 from taleframe.encoders.pretrained import TextModel
 from taleframe.encoders.runtime import Runtime
 from taleframe.errors import TaleframeError
@@ -69,8 +70,7 @@ def by_pairs(
     distinct = list(dict.fromkeys(pair for _, pair in sorted(listed)))
     found: dict[Pair, tuple[float, bool]] = {}
     with progress(LABELS[metric], len(distinct)) as advance:
-        for start in range(0, len(distinct), _PAIRS_AT_ONCE):
-            some = distinct[start : start + _PAIRS_AT_ONCE]
+        for some in cut(distinct, _PAIRS_AT_ONCE):
             found |= zip(some, score(some), strict=True)
             advance(len(some))
     return [

@@ -13,11 +13,16 @@ from pathlib import Path
 from natsort import natsorted
 
 from taleframe.corpus.outputs import Told
-from taleframe.errors import TaleframeError, a_few
+from taleframe.errors import TaleframeError, a_few, one_of
 from taleframe.progress import log
-from taleframe.story import Story
+from taleframe.story import Story, album_of
 
 PROTOCOLS = ("album", "sequence")
+
+
+def protocol_for(asked: str | None, data: Path | None) -> str:
+    """By default `album` for VIST, whose papers use it, and otherwise `sequence`."""
+    return one_of("protocol", asked or ("album" if data and data.is_dir() else "sequence"), PROTOCOLS)
 
 
 class Protocol:
@@ -123,7 +128,7 @@ class Protocol:
         if len(found) > 1:  # a user's albums may each have a 1.jpg
             same = [story for story in found if _real(story.photos) == _real(told.photos)]
             named = [story for story in found if story.id == self._sequence_of.get(told.key)]
-            found = same or named or [s for s in found if told.album_id == (s.album_id or s.id)]
+            found = same or named or [s for s in found if told.album_id == album_of(s)]
         return found[0].id if found else None
 
     def _only_sequence(self, stories: Sequence[Story]) -> tuple[Path, ...]:

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from taleframe.batching import cut
 from taleframe.metrics.base import Evaluation, Measured, Statistics, Text
 
 _CHUNK = 4
@@ -26,7 +27,7 @@ def _score(story: Text) -> float:
     sentences = [sentence.split()[:-1] for sentence in _BETWEEN_SENTENCES.split(text) if sentence.strip()]
     if len(sentences) < 2:
         return np.nan
-    chunked = ([words[at : at + _CHUNK] for at in range(0, len(words), _CHUNK)] for words in sentences)
+    chunked = (cut(words, _CHUNK) for words in sentences)
     within = [sum(map(b.count, a)) / len({*a, *b}) for chunks in chunked for a, b in pairwise(chunks)]
     return 1 - (_between(sentences) + sum(within) / max(1, len(within))) / 2
 

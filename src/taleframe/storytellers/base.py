@@ -1,7 +1,7 @@
 """The storyteller interface: all that the trainer and the decoders know about a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,11 +16,13 @@ from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import Encoder, FeatureStore
 from taleframe.encoders.store import View as View
 from taleframe.encoders.team import ALONE, Team
+from taleframe.encoders.views import Seen as Seen
+from taleframe.errors import TaleframeError
 from taleframe.settings import Settings
 from taleframe.story import Story
 from taleframe.storytellers.folder import require_shapes
 
-Look = Callable[[Sequence[Story]], list[tuple[Story, tuple[View, ...]]]]  # drops stories with a bad photo
+Look = Callable[[Sequence[Story]], Seen]  # drops stories with a bad photo
 
 
 @dataclass(frozen=True)
@@ -46,13 +48,21 @@ class Example:
 Loss = Callable[["Storyteller", Sequence[Example]], tuple[Tensor, int]]  # a sum, and what to divide it by
 
 
+def learnt(storyteller: "Storyteller", examples: Sequence[Example]) -> list[Tensor]:
+    """The tokens' log-probabilities, for each passage that is more than context."""
+    scored = zip(examples, storyteller.log_probs(examples), strict=True)
+    return [own for each, story in scored for at, own in enumerate(story) if at not in each.context_only]
+
+
 def likelihood(storyteller: "Storyteller", examples: Sequence[Example]) -> tuple[Tensor, int]:
     """Cross-entropy for each token of the passages."""
-    scored = zip(examples, storyteller.log_probs(examples), strict=True)
-    tokens = torch.cat(
-        [p for each, passages in scored for i, p in enumerate(passages) if i not in each.context_only]
-    )
+    tokens = torch.cat(learnt(storyteller, examples))
     return -tokens.sum(), len(tokens)
+
+
+def require_some(left: Sized) -> None:
+    if not len(left):
+        raise TaleframeError("No story is left to train on. See the lines above, and `taleframe check`.")
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import FeatureStore
-from taleframe.errors import BusyError, TaleframeError, one_of
+from taleframe.errors import BusyError, TaleframeError
 from taleframe.files import digest, exclusive, read_json, write_atomically
 from taleframe.metrics import LABELS, request
 from taleframe.metrics.base import Options
-from taleframe.metrics.protocols import PROTOCOLS
+from taleframe.metrics.protocols import protocol_for
 from taleframe.progress import log
 from taleframe.rewards.mixture import check_rewards
 from taleframe.storytellers import generation
@@ -43,9 +43,7 @@ class Sweep:
         self._grid, self._data, self._out, self._runtime, self._features = grid, data, out, runtime, features
         self._trials = [(trial, fingerprint(trial.stories)) for trial in trials]
         self._options = Options(
-            protocol=one_of(
-                "protocol", grid.file.protocol or ("album" if data.is_dir() else "sequence"), PROTOCOLS
-            ),
+            protocol=protocol_for(grid.file.protocol, data),
             models=request.models_for(grid.file.metric_models, LABELS),
             device=str(runtime.device),
             precision=runtime.precision,

@@ -8,7 +8,7 @@ from natsort import natsorted
 
 from taleframe.errors import TaleframeError
 from taleframe.progress import log
-from taleframe.story import Story
+from taleframe.story import Story, album_of
 from taleframe.storytellers.generation import stories_to_tell
 
 _NEED_PHOTOS = ("clipscore", "refclipscore")
@@ -34,7 +34,7 @@ def trials_of(data: Path, split: str, from_captions: int) -> list[Trial]:
     if from_captions:
         first: dict[str, Story] = {}  # of each album, so that no two items share their references
         for story in natsorted(stories_to_tell(data, "val", True, None), key=lambda story: story.id):
-            first.setdefault(story.album_id or story.id, story)
+            first.setdefault(album_of(story), story)
         trials.append(Trial("captions", "val", True, list(first.values())[:from_captions]))
     try:
         trials.append(Trial("photos", split, False, stories_to_tell(data, split, False, None)))

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from taleframe import corpus
 from taleframe.encoders.store import FeatureStore, View
-from taleframe.encoders.views import from_captions, from_photos
+from taleframe.encoders.views import Seen, from_captions, from_photos
 from taleframe.errors import TaleframeError
 from taleframe.progress import log
-from taleframe.story import Story, has_captions, has_photos
+from taleframe.story import Story, album_of, has_captions, has_photos
 
 _FEWEST_ALBUMS_TO_HOLD_OUT = 20
 
@@ -37,11 +37,11 @@ def train_and_validation(data: Path) -> tuple[list[Story], list[Story]]:
             f"{data} has no story to train on. One needs sentences, photos or captions, and the split "
             "`train` or none. `taleframe check` shows what is missing."
         )
-    albums = sorted({story.album_id or story.id for story in train})
+    albums = sorted({album_of(story) for story in train})
     if not validation and len(albums) >= _FEWEST_ALBUMS_TO_HOLD_OUT:
         held = set(random.Random(0).sample(albums, len(albums) // 10))
-        validation = [story for story in train if (story.album_id or story.id) in held]
-        train = [story for story in train if (story.album_id or story.id) not in held]
+        validation = [story for story in train if album_of(story) in held]
+        train = [story for story in train if album_of(story) not in held]
     return train, validation
 
 
@@ -54,7 +54,7 @@ class Looker:
         self._sequences: dict[tuple[View, ...], tuple[Path, ...]] = {}
         self.counts = {"from_photos": 0, "from_captions": 0}
 
-    def __call__(self, stories: Sequence[Story]) -> list[tuple[Story, tuple[View, ...]]]:
+    def __call__(self, stories: Sequence[Story]) -> Seen:
         seen = from_photos([story for story in stories if has_photos(story)], self._store)
         read = from_captions([story for story in stories if not has_photos(story)])
         if read and not self._captions:

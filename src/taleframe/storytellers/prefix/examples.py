@@ -1,22 +1,18 @@
 """Training examples. Each is one passage of a story, or one caption, with those before it as context."""
 
 import random
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
-from taleframe.story import Story, has_captions, scored_passages
-from taleframe.storytellers.base import Brief, Example, View
+from taleframe.story import Story, album_of, has_captions, scored_passages
+from taleframe.storytellers.base import Brief, Example, Seen, View
 from taleframe.storytellers.prefix.context import album_text
 from taleframe.storytellers.style import titles
 from taleframe.storytellers.style.offensive import is_offensive
 from taleframe.storytellers.style.selection import BARE_PLACEHOLDER, by_merit
 from taleframe.text import reading_form
 from taleframe.topics.phrase import topic_of
-from taleframe.topics.words import stems
-
-Seen = Sequence[tuple[Story, tuple[View, ...]]]
 
 
 def of_stories(seen: Seen) -> list[Example]:
@@ -42,18 +38,14 @@ def place_of(example: Example) -> int:
 
 def titled(stories: Sequence[Story], share: float, capitalise: Callable[[str], str]) -> list[Story]:
     """This share of the untitled stories takes its topic as a title, in one of the forms that people type."""
-    mentions: dict[str, Counter[str]] = {}
-    for story in stories if share else ():
-        mentions.setdefault(story.album_id or story.id, Counter()).update(
-            stems(" ".join(scored_passages(story)))
-        )
+    mentions = titles.mentions(stories if share else ())
 
     def with_title(story: Story) -> Story:
         chance = random.Random(f"{story.id} title")
         if story.title or chance.random() >= share:
             return story
         text = [BARE_PLACEHOLDER.sub(",", passage) for passage in scored_passages(story)]
-        topic = story.topic or topic_of(text, mentions[story.album_id or story.id])
+        topic = story.topic or topic_of(text, mentions[album_of(story)])
         return replace(story, title=capitalise(reading_form(titles.title_for(text[0], topic, "", chance))))
 
     return [with_title(story) for story in stories]

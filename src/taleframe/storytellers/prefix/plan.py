@@ -4,10 +4,9 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from taleframe.errors import TaleframeError
 from taleframe.progress import log
 from taleframe.story import Story
-from taleframe.storytellers.base import Epoch, Look, Loss, Plan, Stage
+from taleframe.storytellers.base import Epoch, Look, Loss, Plan, Stage, require_some
 from taleframe.storytellers.prefix import examples
 from taleframe.storytellers.prefix.curriculum import CAPTIONS, CONTRAST, STORIES, next_stage, reachable
 from taleframe.storytellers.prefix.settings import DataSettings
@@ -25,7 +24,7 @@ def corpora(
     """All the stories' examples, and all the captions'."""
 
     def made(stories: Sequence[Story], most: int, passages: int) -> tuple[Stage, Stage]:
-        seen: examples.Seen = look(examples.titled(drawn(stories, most), settings.title_share, capitalise))
+        seen = look(examples.titled(drawn(stories, most), settings.title_share, capitalise))
         if for_readers:
             seen = examples.for_readers(seen, capitalise)
         if for_readers or passages:
@@ -35,8 +34,7 @@ def corpora(
         return Stage(STORIES, told, ()), Stage(CAPTIONS, examples.of_captions(seen), ())
 
     stories, captions = made(train, settings.stories, settings.passages)
-    if not stories.examples:
-        raise TaleframeError("No story is left to train on. See the lines above, and `taleframe check`.")
+    require_some(stories.examples)
     # Held-out passages are chosen as strictly, or the loss would rise as the model learns their manner.
     held = min(len(validation), settings.validation_stories or len(validation))
     strictness = settings.passages / min(len(train), settings.stories or len(train))

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from taleframe.settings import Settings
-from taleframe.storytellers.frozen import Identity
+from taleframe.storytellers.frozen import Identity, StoredConfig
 
 
 class ModelSettings(Settings):
@@ -48,7 +48,7 @@ class DataSettings(Settings):
     warm_start: bool = False  # begin with a least-squares map from vectors to their passages' words
 
 
-class Config(Settings):
+class Config(StoredConfig):
     model: ModelSettings
     encoder: Identity
     language: Identity

@@ -19,7 +19,7 @@ from taleframe.errors import TaleframeError
 from taleframe.story import Story
 from taleframe.storytellers.base import Brief, Example, Look, Plan, Storyteller, likelihood
 from taleframe.storytellers.bridge import FITTING_SAMPLE
-from taleframe.storytellers.frozen import Identity, absolute
+from taleframe.storytellers.frozen import Identity, absolute, setting_remedy
 from taleframe.storytellers.prefix import plan, settings
 from taleframe.storytellers.prefix.context import album_text, context_of
 from taleframe.storytellers.prefix.contrast import info_nce
@@ -63,9 +63,8 @@ class Prefix(Storyteller):
     @classmethod
     def create(cls, settings: settings.ModelSettings, runtime: Runtime) -> Self:
         names = {part: absolute(getattr(settings, part)) for part in ("encoder", "language")}
-        remedy = "Connect once, or give a local copy with --set model.{}=FOLDER."
-        encoder = load_joint(names["encoder"], runtime, remedy.format("encoder"))
-        language = Language(names["language"], runtime, remedy.format("language"))
+        encoder = load_joint(names["encoder"], runtime, setting_remedy("model.encoder"))
+        language = Language(names["language"], runtime, setting_remedy("model.language"))
         if runtime.device.type == "cpu":  # where the fused kernel's backward pass is the slower one
             language.model.body.set_attn_implementation("eager")
         return cls(settings.model_copy(update=names), encoder, language)
@@ -74,7 +73,7 @@ class Prefix(Storyteller):
     def restore(
         cls, config: dict[str, Any], weights: dict[str, Tensor], runtime: Runtime, base: Path | None
     ) -> Self:
-        stored = settings.Config.parse(config, "The model's config.json")
+        stored = settings.Config.read(config)
         names = {part: getattr(stored.model, part) for part in ("encoder", "language")}
         inside = {part: f"FOLDER/{Path(name).name}" for part, name in names.items()}
         remedy = "Connect once, or keep a copy in {} and give --base FOLDER."
@@ -100,14 +99,9 @@ class Prefix(Storyteller):
         return prefix
 
     def require_compatible(self, config: dict[str, Any]) -> None:
-        stored, ours = settings.Config.parse(config, "The model's config.json"), self._config()
-        for part in ("encoder", "language"):
-            then, now = (getattr(each, part).fingerprint for each in (stored, ours))
-            if then != now:
-                raise TaleframeError(
-                    f"The model was trained on {getattr(stored.model, part)} [{then}], but "
-                    f"{getattr(ours.model, part)} [{now}] has other weights. Use the first."
-                )
+        stored, ours = settings.Config.read(config), self._settings
+        stored.encoder.require(stored.model.encoder, ours.encoder, self.encoder.fingerprint)
+        stored.language.require(stored.model.language, ours.language, self._language.identity.fingerprint)
 
     def config(self) -> dict[str, Any]:
         return self._config().model_dump(mode="json")
@@ -229,7 +223,7 @@ class Prefix(Storyteller):
     def _config(self) -> settings.Config:
         return settings.Config(
             model=self._settings,
-            encoder=Identity(fingerprint=self.encoder.fingerprint, megabytes=self.encoder.megabytes),
+            encoder=Identity.of(self.encoder),
             language=self._language.identity,
             preprocessing=self.encoder.preprocessing,
         )

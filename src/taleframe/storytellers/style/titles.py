@@ -6,7 +6,11 @@ its title. The adapter so learns to use the names that a title gives, and to inv
 
 import random
 import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+
+from taleframe.story import Story, album_of, scored_passages
+from taleframe.topics.words import stems
 
 _NAMES = {
     "[female]": """Anna Maria Emma Sofia Priya Mei Aisha Chloe Hannah Yuki Olivia Fatima Ingrid Lucia Nora
@@ -23,6 +27,14 @@ _OUTING = r"\b(?:day|night|evening|afternoon|morning|weekend|trip|visit|walk|hik
 _OWNER = r"\b(?:grandma|grandpa|mom|dad|mother|father|brother|sister|son|daughter|cousin|friend) 's"
 _FORMS = ("{}",) * 12 + ("the {}", "the {}", "our {}", "{} day", "{} {year}", "{}, {month} {year}")
 _MONTHS = "January February March April May June July August September October November December".split()
+
+
+def mentions(stories: Sequence[Story]) -> dict[str, Counter[str]]:
+    """For each album, how many of its stories use each stem. Its topic is what several speak of."""
+    found = defaultdict[str, Counter[str]](Counter)
+    for story in stories:
+        found[album_of(story)].update(stems(" ".join(scored_passages(story))))
+    return found
 
 
 def with_name(passages: Sequence[str], chance: random.Random) -> tuple[list[str], str] | None:

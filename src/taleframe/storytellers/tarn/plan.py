@@ -9,20 +9,27 @@ from torch import Tensor
 
 from taleframe.errors import TaleframeError
 from taleframe.story import Story, has_captions, scored_passages
-from taleframe.storytellers.base import Brief, Example, Look, Plan, Stage, Storyteller, View
+from taleframe.storytellers.base import (
+    Brief,
+    Example,
+    Look,
+    Plan,
+    Seen,
+    Stage,
+    Storyteller,
+    learnt,
+    require_some,
+)
 from taleframe.storytellers.style.offensive import is_offensive
 from taleframe.storytellers.style.selection import by_merit, drawn
 from taleframe.storytellers.tarn.settings import DataSettings
 from taleframe.text import as_scored
 
-Seen = Sequence[tuple[Story, tuple[View, ...]]]
-
 
 def by_passage(storyteller: Storyteller, examples: Sequence[Example]) -> tuple[Tensor, int]:
     """Cross-entropy for each passage, not for each token."""
-    scored = zip(examples, storyteller.log_probs(examples), strict=True)
-    learnt = [own for each, story in scored for at, own in enumerate(story) if at not in each.context_only]
-    return -torch.cat(learnt).sum(), len(learnt)
+    passages = learnt(storyteller, examples)
+    return -torch.cat(passages).sum(), len(passages)
 
 
 def course(
@@ -43,8 +50,7 @@ def course(
         look([s for s in drawn(stories, most) if not (for_readers and is_offensive(scored_passages(s)))])
         for stories, most in ((train, settings.stories), (validation, settings.validation_stories))
     )
-    if not seen:
-        raise TaleframeError("No story is left to train on. See the lines above, and `taleframe check`.")
+    require_some(seen)
     stories = last = Stage("stories", _of_stories(seen), _of_stories(held), by_passage)
     captions = stories
     if settings.caption_epochs and (described := _of_captions(seen)):

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import Field
 
 from taleframe.settings import Settings
-from taleframe.storytellers.frozen import Identity
+from taleframe.storytellers.frozen import Identity, StoredConfig
 
 
 class ModelSettings(Settings):
@@ -41,7 +41,7 @@ class DataSettings(Settings):
     passages: int = Field(default=0, ge=0)  # how many those are
 
 
-class Config(Settings):
+class Config(StoredConfig):
     model: ModelSettings
     encoder: Identity
     preprocessing: dict[str, Any]

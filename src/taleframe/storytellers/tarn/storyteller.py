@@ -17,7 +17,7 @@ from taleframe.errors import TaleframeError
 from taleframe.story import Story
 from taleframe.storytellers.base import Brief, Example, Look, Plan, Storyteller
 from taleframe.storytellers.bridge import Bridge
-from taleframe.storytellers.frozen import Identity, absolute
+from taleframe.storytellers.frozen import Identity, absolute, base_remedy, setting_remedy
 from taleframe.storytellers.style.bans import Bans
 from taleframe.storytellers.tarn import plan, settings
 from taleframe.storytellers.tarn.lexicon import FIRST_WORD, UNKNOWN, Lexicon
@@ -26,8 +26,6 @@ from taleframe.storytellers.tarn.stepper import TarnStepper
 from taleframe.storytellers.tarn.warm_start import warm_start
 from taleframe.topics.candidates import PACKAGED, read_candidates
 from taleframe.topics.visual import Closeness, candidate_vectors
-
-_CONFIG = "The model's config.json"
 
 
 class Tarn(Storyteller):
@@ -54,18 +52,16 @@ class Tarn(Storyteller):
     @classmethod
     def create(cls, settings: settings.ModelSettings, runtime: Runtime) -> Self:
         name = absolute(settings.encoder)
-        encoder = load_pooled(
-            name, runtime, "Connect once, or give a local copy with --set model.encoder=FOLDER."
-        )
+        encoder = load_pooled(name, runtime, setting_remedy("model.encoder"))
         return cls(settings.model_copy(update={"encoder": name}), encoder, runtime.device)
 
     @classmethod
     def restore(
         cls, config: dict[str, Any], weights: dict[str, Tensor], runtime: Runtime, base: Path | None
     ) -> Self:
-        stored = settings.Config.parse(config, _CONFIG)
+        stored = settings.Config.read(config)
         name = str(base or stored.model.encoder)
-        remedy = f"Connect once, or give a local copy of {stored.model.encoder} with --base FOLDER."
+        remedy = base_remedy(stored.model.encoder)
         encoder = load_pooled(name, runtime, remedy, stored.encoder.megabytes, stored.preprocessing)
         tarn = cls(stored.model.model_copy(update={"encoder": name}), encoder, runtime.device)
         tarn.require_compatible(config)
@@ -74,21 +70,17 @@ class Tarn(Storyteller):
         return tarn
 
     def require_compatible(self, config: dict[str, Any]) -> None:
-        stored = settings.Config.parse(config, _CONFIG)
-        if stored.encoder.fingerprint != self.encoder.fingerprint:
-            raise TaleframeError(
-                f"The model was trained on {stored.model.encoder} [{stored.encoder.fingerprint}], but "
-                f"{self._settings.encoder} [{self.encoder.fingerprint}] has other weights. Use the first."
-            )
+        stored = settings.Config.read(config)
+        stored.encoder.require(stored.model.encoder, self._settings.encoder, self.encoder.fingerprint)
 
     def inherit(self, config: dict[str, Any]) -> None:
-        stored = settings.Config.parse(config, _CONFIG)
+        stored = settings.Config.read(config)
         self._build(Lexicon(stored.words), stored.topics)
 
     def config(self) -> dict[str, Any]:
         return settings.Config(
             model=self._settings,
-            encoder=Identity(fingerprint=self.encoder.fingerprint, megabytes=self.encoder.megabytes),
+            encoder=Identity.of(self.encoder),
             preprocessing=self.encoder.preprocessing,
             topics=self._topics,
             words=self._lexicon.words,
@@ -125,7 +117,7 @@ class Tarn(Storyteller):
         if self.bridge:
             self.bridge.fit_to(_views([each for stage in plan.stages for each in stage.examples]), self.store)
         if settings.word_encoder and not adopted:
-            remedy = "Connect once, or name a local copy with --set data.word_encoder=FOLDER."
+            remedy = setting_remedy("data.word_encoder")
             encoder = load_text(settings.word_encoder, Runtime(self._device, "float32"), remedy)
             warm_start(self.network, encoder.encode_texts(self._lexicon.words), FIRST_WORD)
         if self._topics and not adopted:

@@ -17,7 +17,7 @@ from taleframe.encoders.runtime import Runtime
 from taleframe.errors import TaleframeError, first_line
 from taleframe.files import digest, read_json
 from taleframe.storytellers.frozen import Identity
-from taleframe.storytellers.vlm.settings import Config, Preprocessing
+from taleframe.storytellers.vlm.settings import Preprocessing
 
 Language = TypeVar("Language", bound=Causal, covariant=True)
 
@@ -75,11 +75,3 @@ def tokenizer_in(folder: Path, name: str) -> Tokenizer:
         raise TaleframeError(
             f"Cannot load {name} from {folder}: {first_line(error):.150}. Replace it."
         ) from None
-
-
-def require_base(stored: Config, name: str, fingerprint: str) -> None:
-    if stored.base.fingerprint != fingerprint:
-        raise TaleframeError(
-            f"The adapter was trained on {stored.model.base} [{stored.base.fingerprint}], but "
-            f"{name} [{fingerprint}] has other weights. Use the first as its base."
-        )

@@ -2,18 +2,17 @@
 
 import random
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from taleframe.progress import log
-from taleframe.story import Story, has_photos
+from taleframe.story import Story, album_of, has_photos, scored_passages
 from taleframe.storytellers.style import merit, titles
 from taleframe.storytellers.style.offensive import is_offensive
 from taleframe.storytellers.style.voice import voice_of
 from taleframe.text import reading_form, scoring_form
 from taleframe.topics.phrase import topic_of
-from taleframe.topics.words import stems
 
 _SHARES = {"we": 0.5, "i": 0.27, "they": 0.23}
 _WEAK, _VERY_WEAK = 0.0, -2.5  # merits below which a passage is not learnt, and is better cut
@@ -32,16 +31,14 @@ def curate(
     stories: Sequence[Story], most: int, *, drop_offensive: bool, capitalise: Callable[[str], str], seed: int
 ) -> list[Curated]:
     """Up to `most` stories. Only from a larger data set are the best chosen and weak passages set aside."""
-    texts = {story.id: story.anonymised or tuple(map(scoring_form, story.sentences)) for story in stories}
+    texts = {story.id: scored_passages(story) for story in stories}
     captions = {
         s.id: [scoring_form(" ".join(each)) for each in s.captions] or [""] * len(s.photos) for s in stories
     }
     frequency = Counter(
         word for s in stories for text in (*texts[s.id], *captions[s.id]) for word in text.split()
     )
-    mentions = defaultdict[str, Counter[str]](Counter)
-    for story in stories:
-        mentions[story.album_id or story.id].update(stems(" ".join(texts[story.id])))
+    mentions = titles.mentions(stories)
 
     candidates, dropped, choosy = [], Counter[str](), len(stories) > most
     for story in stories:
@@ -65,7 +62,7 @@ def curate(
         score = merit.of_story([plain[i] for i in kept], [merits[i] for i in kept], voice)
         score += _BONUS_FOR_PHOTOS * has_photos(story) + _BONUS_FOR_NAME * bool(name)
         unnamed = [re.sub(r"\blocation\b", ",", text[i]) if hides_names else text[i] for i in kept]
-        topic = story.topic or topic_of(unnamed, mentions[story.album_id or story.id])
+        topic = story.topic or topic_of(unnamed, mentions[album_of(story)])
         title = capitalise(reading_form(titles.title_for(passages[0], topic, name, chance)))
         # A user's own cased text is learnt as it was typed.
         written = [

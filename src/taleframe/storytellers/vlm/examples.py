@@ -8,9 +8,8 @@ from functools import partial
 
 from tokenizers import Tokenizer
 
-from taleframe.errors import TaleframeError
 from taleframe.story import Story
-from taleframe.storytellers.base import Brief, Example, Look, Plan, Stage, View
+from taleframe.storytellers.base import Brief, Example, Look, Plan, Stage, View, require_some
 from taleframe.storytellers.style.capitals import capitalise
 from taleframe.storytellers.vlm.curation import Curated, curate
 from taleframe.storytellers.vlm.prompt import TURNS
@@ -45,8 +44,7 @@ def plan(
             chosen[story.id], views, settings, random.Random(f"{seed} {story.id} examples")
         )
     ]
-    if not examples:
-        raise TaleframeError("No story is left to train on. See the lines above, and `taleframe check`.")
+    require_some(examples)
     held_out = [
         example
         for story, views in look([each.story for each in choose(validation, settings.validation_stories)])

@@ -14,17 +14,16 @@ from taleframe.decoding.stepping import Stepper, Tokens
 from taleframe.encoders.runtime import Runtime
 from taleframe.story import Story
 from taleframe.storytellers.base import Brief, Example, Look, Plan, Storyteller
-from taleframe.storytellers.frozen import absolute
+from taleframe.storytellers.frozen import absolute, base_remedy, setting_remedy
 from taleframe.storytellers.style.bans import Bans
 from taleframe.storytellers.style.voice import PRONOUNS
 from taleframe.storytellers.vlm import adapter, examples, settings
-from taleframe.storytellers.vlm.backbone import Backbone, locate, require_base
+from taleframe.storytellers.vlm.backbone import Backbone, locate
 from taleframe.storytellers.vlm.prompt import Prompter
 
 if TYPE_CHECKING:
     from taleframe.decoding.transformer import CausalModel
 
-_CONFIG = "The model's config.json"
 _TOPIC_DECODING = Decoding(max_tokens=8, min_tokens=1, story_no_repeat=2)
 _PART_POSITIONS = 1024  # about 4 GB of float32 activations in SmolVLM-500M
 _MOST_PADDING = 1.3
@@ -51,7 +50,7 @@ class Vlm(Storyteller):
         from taleframe.storytellers.vlm import reference
 
         name = absolute(settings.base)
-        folder = locate(name, "Connect once, or give a local copy of a SmolVLM with --set model.base=FOLDER.")
+        folder = locate(name, setting_remedy("model.base"))
         backbone = reference.load(name, folder, runtime)
         vlm = cls(settings.model_copy(update={"base": name}), backbone)
         vlm._adapter = adapter.attach(backbone.language.body, settings)
@@ -64,10 +63,9 @@ class Vlm(Storyteller):
         cls, config: dict[str, Any], weights: dict[str, Tensor], runtime: Runtime, base: Path | None
     ) -> Self:
         """Each back end is slow to import, so only the one in use is."""
-        stored = settings.Config.parse(config, _CONFIG)
+        stored = settings.Config.read(config)
         name = str(base or stored.model.base)
-        remedy = f"Connect once, or give a local copy of {stored.model.base} with --base FOLDER."
-        folder = locate(name, remedy, stored.base.megabytes)
+        folder = locate(name, base_remedy(stored.model.base), stored.base.megabytes)
         model = stored.model.model_copy(update={"base": name})
         if runtime.precision == "int8":
             from taleframe.storytellers.vlm.int8 import prepared
@@ -76,13 +74,13 @@ class Vlm(Storyteller):
         from taleframe.storytellers.vlm import reference
 
         backbone = reference.load(name, folder, runtime, stored.preprocessing)
-        require_base(stored, name, backbone.identity.fingerprint)
+        stored.base.require(stored.model.base, name, backbone.identity.fingerprint)
         adapter.merge(backbone.language.body, stored.model, weights)
         return cls(model, backbone)
 
     def require_compatible(self, config: dict[str, Any]) -> None:
-        stored = settings.Config.parse(config, _CONFIG)
-        require_base(stored, self._settings.base, self._backbone.identity.fingerprint)
+        stored = settings.Config.read(config)
+        stored.base.require(stored.model.base, self._settings.base, self._backbone.identity.fingerprint)
 
     def config(self) -> dict[str, Any]:
         base, preprocessing = self._backbone.identity, self._backbone.encoder.preprocessing

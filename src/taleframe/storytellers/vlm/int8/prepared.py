@@ -20,7 +20,7 @@ from taleframe.errors import BackEndError, TaleframeError, first_line
 from taleframe.files import digest, read_json
 from taleframe.progress import log
 from taleframe.storytellers.vlm import adapter
-from taleframe.storytellers.vlm.backbone import Backbone, PhotoEncoder, require_base, tokenizer_in
+from taleframe.storytellers.vlm.backbone import Backbone, PhotoEncoder, tokenizer_in
 from taleframe.storytellers.vlm.settings import Config
 
 if TYPE_CHECKING:
@@ -89,7 +89,7 @@ def _prepare(folder: Path, name: str, base: Path, stored: Config, weights: dict[
     # In the precision that it is published in, which takes half the memory.
     model = reference.load_whole(name, base, Runtime(torch.device("cpu"), "bfloat16"))
     parts, body = model.model, model.model.text_model
-    require_base(stored, name, fingerprint(parts))
+    stored.base.require(stored.model.base, name, fingerprint(parts))
     weigh = adapter.merged(body, stored.model, weights)
     log.warning("Preparing %s for this computer's CPU. This happens once.", name)
     folder.mkdir()
