@@ -33,6 +33,11 @@ class RandomFeatures:
     encode_texts = encode
 
 
+def random_patches(_, pictures):
+    """In the shape that SmolVLM-500M gives a photo."""
+    return torch.randn(len(pictures), 64, 960)
+
+
 def write_vist(folder, share):
     """This share of VIST, in its layout and with its fields. Photos are tiny, and all are in some story."""
     chance, first_album = random.Random(0), 0

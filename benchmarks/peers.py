@@ -1,6 +1,7 @@
 """Taleframe beside what a user would otherwise put together, as whole processes, in alternation.
 
 python benchmarks/peers.py tell [--float32]         five 12-megapixel photos, from a cold process
+python benchmarks/peers.py tell --llama PROGRAM     also with this llama-mtmd-cli; needs `pip install gguf`
 python benchmarks/peers.py decode                   thirty such photos, made ready for the encoder
 python benchmarks/peers.py generate --data VIST     the prefix model, with beam and contrastive search
 
@@ -8,6 +9,7 @@ Run it on an idle Linux or macOS machine, after the models have been downloaded.
 """
 
 import argparse
+import os
 import statistics
 import subprocess
 import sys
@@ -15,6 +17,7 @@ import tempfile
 from pathlib import Path
 
 from processes import measure
+from stock import PROMPT, TOKENS
 
 HERE = Path(__file__).parent
 TALEFRAME = ["-m", "taleframe"]
@@ -37,7 +40,17 @@ def tell(options, folder):
     ours = [*TALEFRAME, "tell", photos := album(folder)]
     measure(ours)  # the first prepares the int8 model
     jobs = {"taleframe": ours, "stock transformers": [str(HERE / "stock.py"), photos]}
-    yield jobs | ({"taleframe, float32": [*ours, "--precision", "float32"]} if options.float32 else {})
+    if options.float32:
+        jobs["taleframe, float32"] = [*ours, "--precision", "float32"]
+    if options.llama:
+        measure([HERE / "to_gguf.py", folder])
+        jobs["llama.cpp"] = [
+            *(options.llama, "--model", folder / "language.gguf", "--mmproj", folder / "vision.gguf"),
+            *("--image", ",".join(map(str, sorted(Path(photos).iterdir()))), "--prompt", PROMPT),
+            *("--predict", str(TOKENS), "--ignore-eos", "--temp", "0", "--ctx-size", "1024", "--no-warmup"),
+            *("--threads", str(os.cpu_count())),
+        ]
+    yield jobs
 
 
 def decode(_, folder):
@@ -72,6 +85,7 @@ if __name__ == "__main__":
     parser.add_argument("work", choices=["tell", "decode", "generate"])
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--float32", action="store_true", help="also time Taleframe's reference")
+    parser.add_argument("--llama", type=Path)
     parser.add_argument("--data", type=Path)
     parser.add_argument("--limit", type=int, default=34)
     options = parser.parse_args()

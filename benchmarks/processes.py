@@ -1,16 +1,18 @@
 """Measuring a whole process, on Linux or macOS."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
 
 
-def measure(arguments: list[str]) -> tuple[float, float]:
-    """Seconds and peak gigabytes of one Python process."""
+def measure(command: list) -> tuple[float, float]:
+    """Seconds and peak gigabytes of one process. Unless the command begins with a program, it is Python's."""
+    command = command if shutil.which(command[0]) else [sys.executable, *command]
     began = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise SystemExit(f"{arguments} failed")
+        raise SystemExit(f"{command} failed")
     return time.perf_counter() - began, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)

@@ -2,7 +2,7 @@
 
 python benchmarks/scale.py FOLDER [SHARE...]
 
-FOLDER keeps the data sets and their feature stores, which take minutes to make and 3 GB at full size. The
+FOLDER keeps the data sets and their feature stores, which take minutes to make and 5 GB at full size. The
 smallest share shows what the models themselves take.
 """
 
@@ -19,6 +19,7 @@ from processes import measure
 TRAINING = {
     "prefix-paper": {"model.language": "openai-community/gpt2", "train.accumulate": 5},
     "tarn-paper": {"reinforce.epochs": 0},
+    "vlm": {"train.batch_size": 2},
 }
 
 
@@ -41,23 +42,27 @@ def open_store(folder):
         store.vectors(list(features.values())[-50:])
 
 
-def first_step(folder, recipe):
+def first_step(folder, recipe, skipped=""):
     """The process ends as soon as the step has."""
-    from made_up import RandomFeatures
+    from made_up import RandomFeatures, random_patches
 
     import taleframe
     from taleframe.training.loop import Trainer
 
     def last_step(*arguments, step=Trainer._step):
         began = time.perf_counter()
-        step(*arguments)
+        if not skipped:
+            step(*arguments)
         print(f"(the step itself: {time.perf_counter() - began:.1f} s)", file=sys.stderr, flush=True)
         os._exit(0)
 
-    places = {"data": folder / "vist", "features": folder / "features.sqlite"}
+    store = "patches.sqlite" if recipe == "vlm" else "features.sqlite"
+    places = {"data": folder / "vist", "features": folder / store}
     with (
         patch("taleframe.storytellers.prefix.storyteller.load_joint", RandomFeatures),
         patch("taleframe.storytellers.tarn.storyteller.load_pooled", RandomFeatures),
+        patch("taleframe.storytellers.vlm.backbone.PhotoEncoder.encode", random_patches),
+        patch("taleframe.storytellers.vlm.reference.fingerprint", return_value="random"),
         patch.object(Trainer, "_step", last_step),
     ):
         taleframe.train(recipe, **places, out=tempfile.mkdtemp(dir=folder), overrides=TRAINING[recipe])
@@ -74,7 +79,8 @@ def report(root, shares):
             **{f"{recipe}, first step": [*own, "first_step", recipe] for recipe in TRAINING},
         }
         if not (folder / "ready").exists():
-            for arguments in ([*own, "make", share], [*own, "open_store"], jobs["prefix-paper, first step"]):
+            filling = ([*own, "first_step", recipe, "only to fill"] for recipe in ("prefix-paper", "vlm"))
+            for arguments in ([*own, "make", share], [*own, "open_store"], *filling):
                 measure(arguments)
             (folder / "ready").touch()
         for name, arguments in jobs.items():

@@ -3,14 +3,14 @@
 import sys
 from pathlib import Path
 
-import torch
-from PIL import Image
-from transformers import AutoModelForImageTextToText, AutoProcessor
-
 NAME, TOKENS = "HuggingFaceTB/SmolVLM-500M-Instruct", 65
 PROMPT = "Tell a short story about these photos, one sentence for each."
 
 if __name__ == "__main__":
+    import torch
+    from PIL import Image
+    from transformers import AutoModelForImageTextToText, AutoProcessor
+
     photos = [Image.open(photo).convert("RGB") for photo in sorted(Path(sys.argv[1]).glob("*.jpg"))]
     processor = AutoProcessor.from_pretrained(NAME, do_image_splitting=False, local_files_only=True)
     model = AutoModelForImageTextToText.from_pretrained(NAME, dtype=torch.float32, local_files_only=True)

@@ -16,6 +16,7 @@ StrPath = str | os.PathLike[str]
 # Several times VIST's train stories, the largest text file that anyone is known to have.
 MAX_TEXT_BYTES = 2**30
 _DRAFT = ".taleframe-tmp"
+_STABLE_JSON = json.JSONEncoder(sort_keys=True, default=repr)
 
 
 def user_path(path: StrPath) -> Path:
@@ -150,4 +151,4 @@ def relative_path(path: Path, folder: Path) -> str:
 
 def digest(value: object) -> str:
     """A short, stable name for any value that has a JSON form or a stable `repr`."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=repr).encode()).hexdigest()[:16]
+    return hashlib.sha256(_STABLE_JSON.encode(value).encode()).hexdigest()[:16]

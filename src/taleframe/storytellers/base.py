@@ -90,6 +90,11 @@ class Plan:
     planned: Sequence[Stage] = ()  # the epochs that set the learning-rate schedule, if they are not `stages`
     stories: Stage | None = None  # what reinforcement carries on with, if it is not the last of `stages`
 
+    @property
+    def corpora(self) -> list[Sequence[Example]]:
+        """The stages' examples for training and for validation. What several share comes once."""
+        return list({id(own): own for s in self.stages for own in (s.examples, s.validation)}.values())
+
 
 class Storyteller(nn.Module, ABC):
     ModelSettings: ClassVar[type[Settings]]  # a recipe's [model] table

@@ -2,14 +2,18 @@
 
 import random
 from collections.abc import Sequence
+from itertools import compress, groupby
+from operator import attrgetter, not_
 from pathlib import Path
 
 from taleframe import corpus
 from taleframe.encoders.store import FeatureStore, View
 from taleframe.encoders.views import Seen, from_captions, from_photos
 from taleframe.errors import TaleframeError
+from taleframe.files import digest
 from taleframe.progress import log
 from taleframe.story import Story, album_of, has_captions, has_photos
+from taleframe.storytellers.base import Plan
 
 _FEWEST_ALBUMS_TO_HOLD_OUT = 20
 
@@ -20,7 +24,7 @@ def train_and_validation(data: Path) -> tuple[list[Story], list[Story]]:
     found.require_sound()
     wanted = found.split("train", "", "val")
     told = [story for story in wanted if story.sentences and all(map(str.strip, story.sentences))]
-    usable = {story.id for story in told if has_photos(story) or has_captions(story)}
+    usable = {story.id for story in told if has_captions(story) or has_photos(story)}
     if len(told) < len(wanted):
         log.warning(
             "Left out %s stories that lack a sentence for each photo.", f"{len(wanted) - len(told):,}"
@@ -45,6 +49,19 @@ def train_and_validation(data: Path) -> tuple[list[Story], list[Story]]:
     return train, validation
 
 
+def fingerprint(plan: Plan) -> str:
+    """Of all that a run reads. Examples in a row often share their story, which is then spelt out once."""
+    return digest(
+        [
+            [
+                digest([story, [sorted(each.context_only) for each in own]])
+                for story, own in groupby(examples, attrgetter("brief", "passages"))
+            ]
+            for examples in plan.corpora
+        ]
+    )
+
+
 class Looker:
     """Gives each story its photos' features or, where photos are absent, its captions."""
 
@@ -55,8 +72,9 @@ class Looker:
         self.counts = {"from_photos": 0, "from_captions": 0}
 
     def __call__(self, stories: Sequence[Story]) -> Seen:
-        seen = from_photos([story for story in stories if has_photos(story)], self._store)
-        read = from_captions([story for story in stories if not has_photos(story)])
+        pictured = list(map(has_photos, stories))
+        seen = from_photos(list(compress(stories, pictured)), self._store)
+        read = from_captions(list(compress(stories, map(not_, pictured))))
         if read and not self._captions:
             log.warning(
                 "Left out %s stories without photos: this encoder reads no captions.", f"{len(read):,}"

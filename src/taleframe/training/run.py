@@ -11,7 +11,7 @@ import torch
 from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import FeatureStore
 from taleframe.errors import TaleframeError, a_few
-from taleframe.files import digest, exclusive, read_journal, read_json, remove_drafts, write_atomically
+from taleframe.files import exclusive, read_journal, read_json, remove_drafts, write_atomically
 from taleframe.progress import log
 from taleframe.rewards.base import Setup
 from taleframe.rewards.mixture import TOTAL, Mixture, check_rewards
@@ -21,7 +21,7 @@ from taleframe.storytellers.base import Storyteller
 from taleframe.storytellers.folder import CONFIG, WEIGHTS, ModelFolder
 from taleframe.toml import flat
 from taleframe.training import reinforcement
-from taleframe.training.data import Looker, train_and_validation
+from taleframe.training.data import Looker, fingerprint, train_and_validation
 from taleframe.training.loop import CHECKPOINT, LOG, Trainer
 from taleframe.training.objective import Likelihood, Objective
 from taleframe.training.recipe import Recipe
@@ -73,7 +73,7 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Pat
         if reinforcing := not recipe.train.epochs:
             plan, albums = reinforcement.plan_from(plan, look.photos_of, recipe.reinforce.epochs)
         record["stories"] = look.counts
-        record["examples"] = digest([(stage.examples, stage.validation) for stage in plan.stages])
+        record["examples"] = fingerprint(plan)
         record["candidates"] = recipe.reinforce.own_candidates() if reinforcing else ""
         record["encoder"] = f"{storyteller.encoder.name} [{storyteller.encoder.identity}]"
         record["model"] = storyteller.config()

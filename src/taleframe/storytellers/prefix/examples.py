@@ -33,7 +33,8 @@ def of_captions(seen: Seen) -> list[Example]:
 
 
 def place_of(example: Example) -> int:
-    return next(at for at in range(len(example.passages)) if at not in example.context_only)
+    """Its one passage is the place that `context_only` lacks."""
+    return sum(range(len(example.passages))) - sum(example.context_only)
 
 
 def titled(stories: Sequence[Story], share: float, capitalise: Callable[[str], str]) -> list[Story]:

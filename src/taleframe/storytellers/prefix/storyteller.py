@@ -132,7 +132,7 @@ class Prefix(Storyteller):
         course = plan.course(
             stories, captions, partial(with_contrast, weight) if weight else likelihood, settings, epochs
         )
-        cues = [cue for s in course.stages for cue in self._cues([*s.examples, *s.validation])]
+        cues = [cue for examples in course.corpora for cue in self._cues(examples)]
         contexts = [cue.context for cue in cues if self._settings.context == "before"]
         self.store.fill_texts([*(cue.view for cue in cues if isinstance(cue.view, str)), *contexts])
         return course
@@ -140,12 +140,11 @@ class Prefix(Storyteller):
     @torch.no_grad()
     def calibrate(self, plan: Plan, settings: Any, *, adopted: bool) -> None:
         network, warm = self.network, settings.warm_start and not adopted
-        cues = [cue for stage in plan.stages for cue in self._cues(stage.examples)]
-
-        views, bridge = [cue.view for cue in cues], network.bridge
+        learnt, bridge = [each for stage in plan.stages for each in stage.examples], network.bridge
         # The paper, with photos alone, centres nothing.
-        if warm or bridge.fitted or any(isinstance(view, str) for view in views):
-            bridge.fit_to(views, self.store)
+        if warm or bridge.fitted or any(isinstance(each.brief.views[0], str) for each in learnt):
+            cues = self._cues(learnt)
+            bridge.fit_to([cue.view for cue in cues], self.store)
             if self._settings.context == "before" and not network.context_mean.any():
                 network.context_mean.copy_(bridge.sample([cue.context for cue in cues], self.store).mean(0))
         if warm:

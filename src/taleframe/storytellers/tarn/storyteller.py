@@ -108,7 +108,7 @@ class Tarn(Storyteller):
             )
             self._build(lexicon, read_candidates(PACKAGED).topics if self._settings.names_topics else ())
         if self.reads_captions:
-            views = _views([each for s in course.stages for each in (*s.examples, *s.validation)])
+            views = _views([each for examples in course.corpora for each in examples])
             self.store.fill_texts(view for view in views if isinstance(view, str))
         return course
 

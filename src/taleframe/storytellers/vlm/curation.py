@@ -22,68 +22,90 @@ _BONUS_FOR_PHOTOS, _BONUS_FOR_NAME = 1.2, 0.5
 
 @dataclass(frozen=True)
 class Curated:
-    story: Story  # in the reading form, with a title, a topic and a voice
+    story: Story  # with a voice. From `curate`, it is in the reading form and has a title and a topic too.
     merit: float
-    weak: frozenset[int]  # passages to read but not learn
+    kept: Sequence[int]  # the places of the passages that are not cut
+    weak: frozenset[int]  # among those, the ones to read but not learn
 
 
 def curate(
     stories: Sequence[Story], most: int, *, drop_offensive: bool, capitalise: Callable[[str], str], seed: int
 ) -> list[Curated]:
     """Up to `most` stories. Only from a larger data set are the best chosen and weak passages set aside."""
-    texts = {story.id: scored_passages(story) for story in stories}
     captions = {
         s.id: [scoring_form(" ".join(each)) for each in s.captions] or [""] * len(s.photos) for s in stories
     }
     frequency = Counter(
-        word for s in stories for text in (*texts[s.id], *captions[s.id]) for word in text.split()
+        word for s in stories for text in (*scored_passages(s), *captions[s.id]) for word in text.split()
     )
-    mentions = titles.mentions(stories)
-
     candidates, dropped, choosy = [], Counter[str](), len(stories) > most
     for story in stories:
-        chance = random.Random(f"{seed} {story.id}")
-        text = texts[story.id]
-        hides_names = bool(story.anonymised) or any(re.search(r"\[(fe)?male\]", passage) for passage in text)
-        named = titles.with_name(text, chance) if hides_names else (list(text), "")
+        text = scored_passages(story)
+        named = _named(story, random.Random(f"{seed} {story.id}"))
         if named is None or (drop_offensive and is_offensive(text)):
             dropped["placeholders" if named is None else "words on the offensive list"] += 1
             continue
-        passages, name = named
+        plain, name = [passage.lower() for passage in named[0]], named[1]
         voice = story.voice.lower() if story.voice.lower() in _SHARES else voice_of(text)
-        plain = [passage.lower() for passage in passages]
         frequency[name.lower()] += 2
         merits = [
             merit.of_passage(passage, shown, voice, frequency, last=at == len(plain) - 1)
             for at, (passage, shown) in enumerate(zip(plain, captions[story.id], strict=True))
         ]
-        kept = _uncut(merits) if choosy else range(len(passages))
+        kept = _uncut(merits) if choosy else range(len(plain))
         weak = frozenset(at for at, i in enumerate(kept) if choosy and merits[i] < min(_WEAK, max(merits)))
         score = merit.of_story([plain[i] for i in kept], [merits[i] for i in kept], voice)
         score += _BONUS_FOR_PHOTOS * has_photos(story) + _BONUS_FOR_NAME * bool(name)
-        unnamed = [re.sub(r"\blocation\b", ",", text[i]) if hides_names else text[i] for i in kept]
-        topic = story.topic or topic_of(unnamed, mentions[album_of(story)])
-        title = capitalise(reading_form(titles.title_for(passages[0], topic, name, chance)))
-        # A user's own cased text is learnt as it was typed.
-        written = [
-            capitalise(reading_form(passage)) if hides_names or typed.islower() else typed
-            for passage, typed in zip(passages, story.sentences, strict=True)
-        ]
-        curated = replace(
-            story,
-            photos=tuple(story.photos[i] for i in kept),
-            captions=tuple(story.captions[i] for i in kept) if story.captions else (),
-            sentences=tuple(written[i] for i in kept),
-            anonymised=(),
-            # VIST's Flickr titles were never shown to steer its writers, so its stories seldom follow them.
-            title=story.title if story.title and not story.anonymised else title,
-            topic=story.topic or capitalise(reading_form(topic)),
-            voice=voice,
-        )
-        candidates.append(Curated(curated, score, weak))
+        candidates.append(Curated(replace(story, voice=voice), score, kept, weak))
     for reason, count in dropped.items():
         log.info("Left out %s stories with %s.", f"{count:,}", reason)
-    return _best(candidates, most)
+    best = _best(candidates, most)
+    albums = {album_of(each.story) for each in best}
+    mentions = titles.mentions([story for story in stories if album_of(story) in albums])
+    return [
+        replace(each, story=_worded(each.story, each.kept, mentions[album_of(each.story)], capitalise, seed))
+        for each in best
+    ]
+
+
+def _hides_names(story: Story) -> bool:
+    return bool(story.anonymised) or any(re.search(r"\[(fe)?male\]", text) for text in scored_passages(story))
+
+
+def _named(story: Story, chance: random.Random) -> tuple[list[str], str] | None:
+    text = scored_passages(story)
+    return titles.with_name(text, chance) if _hides_names(story) else (list(text), "")
+
+
+def _worded(
+    story: Story, kept: Sequence[int], mentions: Counter[str], capitalise: Callable[[str], str], seed: int
+) -> Story:
+    chance, text, hides_names = (
+        random.Random(f"{seed} {story.id}"),
+        scored_passages(story),
+        _hides_names(story),
+    )
+    named = _named(story, chance)
+    assert named
+    passages, name = named
+    unnamed = [re.sub(r"\blocation\b", ",", text[i]) if hides_names else text[i] for i in kept]
+    topic = story.topic or topic_of(unnamed, mentions)
+    title = capitalise(reading_form(titles.title_for(passages[0], topic, name, chance)))
+    # A user's own cased text is learnt as it was typed.
+    written = [
+        capitalise(reading_form(passage)) if hides_names or typed.islower() else typed
+        for passage, typed in zip(passages, story.sentences, strict=True)
+    ]
+    return replace(
+        story,
+        photos=tuple(story.photos[i] for i in kept),
+        captions=tuple(story.captions[i] for i in kept) if story.captions else (),
+        sentences=tuple(written[i] for i in kept),
+        anonymised=(),
+        # VIST's Flickr titles were never shown to steer its writers, so its stories seldom follow them.
+        title=story.title if story.title and not story.anonymised else title,
+        topic=story.topic or capitalise(reading_form(topic)),
+    )
 
 
 def _uncut(merits: Sequence[float]) -> list[int]:
