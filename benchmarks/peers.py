@@ -17,10 +17,11 @@ import tempfile
 from pathlib import Path
 
 from processes import measure
-from stock import PROMPT, TOKENS
+from stock import NAME, PROMPT, TOKENS
 
 HERE = Path(__file__).parent
 TALEFRAME = ["-m", "taleframe"]
+DOWNLOAD = f"import huggingface_hub as hub; hub.snapshot_download({NAME!r}, allow_patterns='*.json')"
 DECODE = """
 import sys, pathlib
 from PIL import Image, ImageOps
@@ -39,6 +40,7 @@ def album(folder):
 def tell(options, folder):
     ours = [*TALEFRAME, "tell", photos := album(folder)]
     measure(ours)  # the first prepares the int8 model
+    measure(["-c", DOWNLOAD])  # the peers read more of its files
     jobs = {"taleframe": ours, "stock transformers": [str(HERE / "stock.py"), photos]}
     if options.float32:
         jobs["taleframe, float32"] = [*ours, "--precision", "float32"]
@@ -85,7 +87,7 @@ if __name__ == "__main__":
     parser.add_argument("work", choices=["tell", "decode", "generate"])
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--float32", action="store_true", help="also time Taleframe's reference")
-    parser.add_argument("--llama", type=Path)
+    parser.add_argument("--llama", type=os.path.abspath)
     parser.add_argument("--data", type=Path)
     parser.add_argument("--limit", type=int, default=34)
     options = parser.parse_args()

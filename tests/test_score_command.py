@@ -115,6 +115,13 @@ def test_an_input_is_never_overwritten(score, tmp_path, option):
     assert (tmp_path / "ours.json").read_text() == scoring.challenge(TOLD)
 
 
+@pytest.mark.parametrize("option", ["-o", "--per-item"])
+def test_a_photo_is_never_overwritten(score, tmp_path, option):
+    (photo := tmp_path / "a.jpg").write_bytes(b"pixels")
+    assert score(option, photo).refused("a.jpg", "photo")
+    assert photo.read_bytes() == b"pixels"
+
+
 def test_the_default_metrics_need_no_torch_and_no_java(vist, tmp_path):
     code = (
         "import sys; from taleframe.cli import main\n"

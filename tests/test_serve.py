@@ -258,6 +258,15 @@ def test_a_token_is_a_header_or_becomes_a_cookie():
     assert client.get("/static/tell.js").status_code == 200
 
 
+def test_the_cookie_of_the_page_does_not_hide_that_of_a_study_on_the_same_machine():
+    page = TestClient(server.application("tell.html", LOCAL, TOKEN, "/", {}), "http://127.0.0.1:8000")
+    app = server.application("rate.html", LOCAL, other := TOKEN[::-1], "/progress", {})
+    app.get("/progress")(lambda: "open")
+    page.get("/", params={"token": TOKEN})
+    study = TestClient(app, "http://127.0.0.1:8001", cookies=page.cookies)
+    assert study.get("/progress", params={"token": other}).json() == "open"
+
+
 @pytest.mark.parametrize(("flags", "status"), [([], 200), (["--allow-host", "mine.example"], 401)])
 def test_the_command_listens_on_loopback_and_has_a_token_once_opened(
     command, run, monkeypatch, flags, status

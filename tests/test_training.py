@@ -11,6 +11,7 @@ from support.pictures import cut, save, scene
 
 import taleframe
 from taleframe import TaleframeError
+from taleframe.files import digest
 from taleframe.storytellers.folder import ModelFolder
 from taleframe.training.recipe import read_recipe
 
@@ -97,6 +98,18 @@ def test_a_run_is_not_resumed_on_other_photos(train, run, tmp_path):
     data, copy = stories_file(tmp_path), shutil.copytree(run, tmp_path / "run")
     save(tmp_path / "photos/1-1.jpg", scene(99))
     assert train(copy, data).refused("other stories or photos")
+
+
+def test_a_run_that_holds_the_digest_of_its_whole_examples_resumes(train, run, tmp_path, monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setattr(
+            "taleframe.training.run.fingerprint",
+            lambda plan: digest([(stage.examples, stage.validation) for stage in plan.stages]),
+        )
+        train(tmp_path)
+    ours, theirs = (json.loads((folder / "run.json").read_text()) for folder in (run, tmp_path))
+    assert ours["examples"] != theirs["examples"]
+    assert "already finished" in train(tmp_path).err
 
 
 def test_test_stories_never_reach_training(train, run, tmp_path):

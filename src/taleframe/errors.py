@@ -36,6 +36,12 @@ def one_of(name: str, value: str, choices: Collection[str]) -> str:
     return choice
 
 
+def require_format(what: str, found: object, known: int) -> None:
+    """`what` begins the message, as in "runs/mine is a run"."""
+    if found != known:
+        raise TaleframeError(f"{what} of format {found}. Upgrade Taleframe.")
+
+
 def a_few(items: Sequence[object], most: int = 5) -> str:
     """The first few items, for a message that must stay one line."""
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""

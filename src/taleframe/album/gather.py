@@ -14,7 +14,7 @@ from taleframe.progress import log, progress
 
 ORDERS = ("time", "name")
 ALL_UP_TO, USUAL_COUNT = 8, 5
-MAX_PHOTOS = 500  # in one story, which then takes most of an hour
+MAX_PHOTOS = 500  # in one story
 
 
 def gather(sources: Sequence[Path], count: int | str | None = None, order: str | None = None) -> list[Path]:

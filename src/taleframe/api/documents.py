@@ -24,15 +24,17 @@ def export(
     text, json, csv or html; a study's report can be table, json, latex, html, or csv for the raw ratings.
     Without `format`, the file's suffix decides.
     """
+    from taleframe.render.formats import choose
+
     path = optional_path(file)
     if isinstance(result, Scores):
         from taleframe.render import scores
 
-        written = scores.WRITERS[scores.format_for(format, path)](result)
+        written = scores.WRITERS[choose(format, path, scores.WRITERS)](result)
     elif isinstance(result, StudyReport):
         from taleframe.study import documents
 
-        written = documents.WRITERS[documents.format_for(format, path)](result)
+        written = documents.WRITERS[choose(format, path, documents.WRITERS)](result)
     elif not isinstance(result, Story):
         from taleframe.render import topics
 
@@ -40,11 +42,11 @@ def export(
             raise TaleframeError(
                 "Only one story, scores, a study's report or a list of topics can be exported."
             )
-        written = topics.WRITERS[topics.format_for(format, path)](result)
+        written = topics.WRITERS[choose(format, path, topics.WRITERS)](result)
     else:
         from taleframe.render import stories
 
-        format = stories.format_for(format, path)
+        format = choose(format, path, stories.WRITERS)
         if format != "json" and len(result.sentences) != len(result.photos):
             raise TaleframeError(f"The story {result.id} lacks a passage for each photo. Tell it first.")
         written = stories.WRITERS[format](result, path.parent if path else Path())

@@ -3,12 +3,14 @@
 import logging
 import sys
 import tomllib
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 from taleframe.errors import TaleframeError
+from taleframe.files import StrPath, prepare_output
 
 Model = Annotated[
     str, Option("--model", metavar="MODEL", help="vlm, prefix, tarn, a run folder or a Hub id.")
@@ -66,6 +68,18 @@ def metric_models(pairs: list[str] | None) -> dict[str, str]:
     if wrong := [pair for pair in pairs or [] if not all(pair.partition("="))]:
         raise TaleframeError(f"Cannot read --model {wrong[0]}. Write it as --model METRIC=NAME.")
     return dict(pair.partition("=")[::2] for pair in pairs or [])
+
+
+def planned(format: str | None, file: Path | None, formats: Collection[str], *inputs: StrPath | None) -> str:
+    """The format to write. It refuses a bad `file` now, so that the mistake does not cost the work."""
+    from taleframe.corpus import refuse_overwriting
+    from taleframe.render.formats import choose
+
+    chosen = choose(format, file, formats)
+    if file:
+        refuse_overwriting(file, map(Path, filter(None, inputs)))
+        prepare_output(file)
+    return chosen
 
 
 def deliver(result: str, written_to: Path | None) -> None:

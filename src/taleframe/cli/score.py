@@ -5,7 +5,7 @@ from typer import Argument, Option
 
 from taleframe import api
 from taleframe.cli import options
-from taleframe.files import prepare_output, write_atomically
+from taleframe.files import write_atomically
 
 
 def score(
@@ -44,14 +44,10 @@ def score(
     precision: options.Precision = "float32",
 ) -> None:
     """Score stories, with intervals and a paired test of each system against the first."""
-    from taleframe.corpus import refuse_overwriting
     from taleframe.render import scores
 
-    format, taken = scores.format_for(format, output), [*map(Path, stories), Path(data)]
-    for file in filter(None, (output, per_item)):  # a mistake here should not cost the work
-        refuse_overwriting(file, taken)
-        prepare_output(file)
-        taken.append(file)
+    format = options.planned(format, output, scores.WRITERS, *stories, data)
+    options.planned(None, per_item, scores.WRITERS, *stories, data, output)
     result = api.score(
         stories,
         data=data,

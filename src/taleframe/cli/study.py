@@ -5,7 +5,6 @@ from typer import Argument, Option, Typer
 
 from taleframe import api, web
 from taleframe.cli import options
-from taleframe.files import prepare_output
 
 study = Typer(rich_markup_mode=None, help="Have people rate stories: create a study, serve it, report on it.")
 
@@ -85,15 +84,11 @@ def report(
     device: options.Device = "auto",
 ) -> None:
     """Give means, tests, agreement and flagged raters, for a study or a ratings file."""
-    from taleframe.corpus import refuse_overwriting
-    from taleframe.study.documents import format_for
+    from taleframe.study.documents import WRITERS
     from taleframe.study.folder import RATINGS, RECORD, TEXTS
 
-    format = format_for(format, output)  # a mistake here should not cost the work
-    if output:
-        own = [Path(source, name) for name in ("", RATINGS, RECORD, TEXTS)]
-        refuse_overwriting(output, [*own, *map(Path, filter(None, [data, *(stories or [])]))])
-        prepare_output(output)
+    own = [Path(source, name) for name in ("", RATINGS, RECORD, TEXTS)]
+    format = options.planned(format, output, WRITERS, *own, data, *(stories or []))
     found = api.report_study(
         source,
         stories=stories,

@@ -5,7 +5,6 @@ from typer import Argument, Option
 
 from taleframe import api
 from taleframe.cli import options
-from taleframe.files import prepare_output
 
 
 def tell(
@@ -29,11 +28,9 @@ def tell(
     base: options.Base = None,
 ) -> None:
     """Tell a story about some photos."""
-    from taleframe.render.stories import format_for
+    from taleframe.render.stories import WRITERS
 
-    format = format_for(format, output)  # a mistake here should not cost the story
-    if output:
-        prepare_output(output)
+    format = options.planned(format, output, WRITERS)
     story = api.tell(
         sources,
         model=model,

@@ -1,11 +1,9 @@
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from taleframe import api
 from taleframe.cli import options
-from taleframe.files import prepare_output
 
 
 def topics(
@@ -33,13 +31,9 @@ def topics(
     precision: options.Precision = "float32",
 ) -> None:
     """Say what an album is about, or every story of a data set."""
-    from taleframe.corpus import refuse_overwriting
-    from taleframe.render.topics import format_for
+    from taleframe.render.topics import WRITERS
 
-    format = format_for(format, output)  # a mistake here should not cost the work
-    if output:
-        refuse_overwriting(output, map(Path, filter(None, (data, candidates))))
-        prepare_output(output)
+    format = options.planned(format, output, WRITERS, data, candidates)
     found = api.find_topics(
         sources or None,
         data=data,

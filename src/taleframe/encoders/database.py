@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 
 from taleframe.batching import cut
-from taleframe.errors import TaleframeError, first_line
+from taleframe.errors import TaleframeError, first_line, require_format
 from taleframe.files import prepare_output
 
 FORMAT_VERSION = 1
@@ -77,10 +77,7 @@ class Database:
                 self._db.execute("CREATE TABLE features (key TEXT PRIMARY KEY, vectors BLOB)")
                 self._db.execute("INSERT INTO about VALUES (?, ?, ?)", (FORMAT_VERSION, encoder, identity))
             version, its_encoder, its_identity = self._db.execute("SELECT * FROM about").fetchone()
-            if version != FORMAT_VERSION:
-                raise TaleframeError(
-                    f"{self._path} is a feature store of format {version}. Upgrade Taleframe."
-                )
+            require_format(f"{self._path} is a feature store", version, FORMAT_VERSION)
             if its_identity != identity:
                 raise TaleframeError(
                     f"{self._path} holds features from {its_encoder} [{its_identity}], but this model needs "

@@ -37,9 +37,7 @@ class ImageText:
             raise TaleframeError(f"{name} is a {kind} model, not a CLIP or a SigLIP. {remedy}")
         self._processor, self.preprocessing, given = load_processor(name, folder, preprocessing)
         self.name = f"{name} in {runtime.precision}"
-        self.side = 2 * int(
-            self._model.config.vision_config.image_size
-        )  # the processor does the last halving
+        self.side = 2 * int(self._model.config.vision_config.image_size)  # the processor halves it
         self.fingerprint, self.megabytes = fingerprint(self._model), megabytes_of(folder)
         self.identity = digest([self.fingerprint, given, runtime.precision])
         config = self._model.config

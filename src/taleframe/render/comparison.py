@@ -72,7 +72,7 @@ def _sections(scores: Scores, ranking: str) -> dict[str, list[_Card]]:
     for system in scores.systems:
         for item in system._items:
             told[item.id][system.name] = item
-    pictured = [item for item in (*worst, *best, *rest) if any(map(_has_photos, told[item].values()))]
+    pictured = [item for item in (*worst, *best, *rest) if any(map(_has_a_photo, told[item].values()))]
     shown = set(pictured[:ILLUSTRATED])
     sections = {
         "Worst": worst,
@@ -90,14 +90,14 @@ def _sections(scores: Scores, ranking: str) -> dict[str, list[_Card]]:
     }
 
 
-def _has_photos(item: Item) -> bool:
+def _has_a_photo(item: Item) -> bool:
     return any(photo.is_file() for photo in item.photos)
 
 
 def _card(told: dict[str, Item], values: dict[str, float | None], illustrated: bool) -> _Card:
     groups = defaultdict(list)
     for name, item in told.items():
-        groups[item.photos if illustrated and _has_photos(item) else ()].append(
+        groups[item.photos if illustrated and _has_a_photo(item) else ()].append(
             _Story(name, values[name], item.story.reading, item.topic, language_topic(item.story.passages))
         )
     strips = [

@@ -9,7 +9,6 @@ from typing import Any
 from taleframe.metrics.results import Score, Scores
 from taleframe.render import tables
 from taleframe.render.escape import sheet
-from taleframe.render.formats import choose
 
 FORMAT_VERSION = 1
 
@@ -91,7 +90,3 @@ WRITERS: dict[str, Callable[[Scores], str]] = {
     "latex": tables.latex,
     "html": _html,
 }
-
-
-def format_for(name: str | None, file: Path | None) -> str:
-    return choose(name, file, WRITERS)

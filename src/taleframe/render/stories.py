@@ -4,7 +4,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from taleframe.corpus.stories_file import line_of
-from taleframe.render.formats import choose
 from taleframe.render.page import page
 from taleframe.render.plain import markdown, text
 from taleframe.story import Story
@@ -16,7 +15,3 @@ WRITERS: dict[str, Callable[[Story, Path], str]] = {
     "md": markdown,
     "html": page,
 }
-
-
-def format_for(name: str | None, file: Path | None) -> str:
-    return choose(name, file, WRITERS)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from taleframe.render.escape import sheet
-from taleframe.render.formats import choose
 from taleframe.render.html import ILLUSTRATED, fill, thumbnails
 from taleframe.render.tables import plain_rows
 from taleframe.text import one_line
@@ -45,7 +44,3 @@ WRITERS: dict[str, Callable[[Sequence[Topics]], str]] = {
     "csv": _csv,
     "html": _html,
 }
-
-
-def format_for(name: str | None, file: Path | None) -> str:
-    return choose(name, file, WRITERS)

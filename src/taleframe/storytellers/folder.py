@@ -13,7 +13,7 @@ from torch import Tensor
 
 from taleframe.decoding.settings import Decoding
 from taleframe.encoders.hub import fetch
-from taleframe.errors import TaleframeError, first_line
+from taleframe.errors import TaleframeError, first_line, require_format
 from taleframe.files import read_json, write_atomically
 
 FORMAT_VERSION = 1
@@ -44,8 +44,7 @@ class ModelFolder:
         version, kind, decoding = (config.pop(key, None) for key in ("format_version", "kind", "decoding"))
         if version is None:
             raise TaleframeError(f"{model} is not a Taleframe model. {remedy}")
-        if version != FORMAT_VERSION:
-            raise TaleframeError(f"{model} is a model folder of format {version}. Upgrade Taleframe.")
+        require_format(f"{model} is a model folder", version, FORMAT_VERSION)
         return cls(path, str(kind), Decoding.parse(decoding or {}, str(path / CONFIG)), config)
 
     def weights(self) -> dict[str, Tensor]:

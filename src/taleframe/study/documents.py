@@ -4,12 +4,10 @@ import base64
 import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 
 from taleframe.metrics import LABELS
 from taleframe.render import tables
 from taleframe.render.escape import for_latex
-from taleframe.render.formats import choose
 from taleframe.render.html import fill
 from taleframe.study.ratings import as_csv
 from taleframe.study.results import Correlation, Mean, ScaleReport, StudyReport
@@ -119,7 +117,3 @@ WRITERS: dict[str, Callable[[StudyReport], str]] = {
     "html": _html,
     "csv": lambda report: as_csv(report._raw),
 }
-
-
-def format_for(name: str | None, file: Path | None) -> str:
-    return choose(name, file, WRITERS)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from taleframe.errors import TaleframeError
+from taleframe.errors import TaleframeError, require_format
 from taleframe.files import read_json
 from taleframe.settings import Settings
 from taleframe.study.design import Item
@@ -41,8 +41,8 @@ class Study(Settings):
     def open(cls, folder: Path) -> "Study":
         if not (folder / RECORD).is_file():
             raise TaleframeError(f"{folder} is not a study. Make one with `taleframe study create`.")
-        if (version := (record := read_json(folder / RECORD)).get("format_version")) != FORMAT_VERSION:
-            raise TaleframeError(f"{folder} is a study of format {version}. Upgrade Taleframe.")
+        record = read_json(folder / RECORD)
+        require_format(f"{folder} is a study", record.get("format_version"), FORMAT_VERSION)
         return cls.parse(record, str(folder / RECORD))
 
 

@@ -44,7 +44,7 @@ def gather(systems: Any, data: Path, split: str | None) -> list[Tellings]:
         told[name] = _by_sequence(own, name, sequences, albums)
     if not 2 <= len(told) <= MAX_SYSTEMS:
         raise TaleframeError(f"A study compares 2 to {MAX_SYSTEMS} systems. Name stories files, and `human`.")
-    album_of = {story.id: own for own in albums.items.values() for story in own}
+    neighbours = {story.id: own for own in albums.items.values() for story in own}
     found = []
     for key in sequences.items:
         texts = {name: " ".join(own[key].passages) for name, own in told.items() if key in own}
@@ -54,7 +54,9 @@ def gather(systems: Any, data: Path, split: str | None) -> list[Tellings]:
                     f"The story of {long[0]} for {key} is over the limit of {MAX_CHARACTERS:,} characters. "
                     "Shorten it."
                 )
-            others = [story for story in album_of[key] if str(story) and not (with_human and story.id == key)]
+            others = [
+                story for story in neighbours[key] if str(story) and not (with_human and story.id == key)
+            ]
             stories_read = {name: as_read(text) for name, text in texts.items()}
             scored = {name: in_scoring_form(own[key].passages) for name, own in told.items()}
             references, photos = tuple(" ".join(_passages(story)) for story in others), human[key].photos

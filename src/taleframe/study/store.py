@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from taleframe.errors import TaleframeError, first_line
+from taleframe.errors import TaleframeError, first_line, require_format
 from taleframe.study.folder import RATINGS, Study
 from taleframe.study.ratings import FINISHED, REPLACED, UNFINISHED, Rating
 from taleframe.study.texts import SCALES
@@ -72,8 +72,8 @@ class Store:
             self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
             if not (version := self._db.execute("PRAGMA user_version").fetchone()[0]):
                 self._db.executescript(f"BEGIN IMMEDIATE; {_TABLES} COMMIT;")
-            elif version != FORMAT_VERSION:
-                raise TaleframeError(f"{self._path} holds ratings of format {version}. Upgrade Taleframe.")
+            else:
+                require_format(f"{self._path} holds ratings", version, FORMAT_VERSION)
 
     def __enter__(self) -> Self:
         return self

@@ -2,31 +2,25 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
-from functools import cache
 from pathlib import Path
 
 from taleframe.encoders.runtime import Runtime
-from taleframe.encoders.store import FeatureStore
-from taleframe.errors import BusyError, TaleframeError
-from taleframe.files import digest, exclusive, read_json, write_atomically
+from taleframe.errors import BusyError, TaleframeError, require_format
+from taleframe.files import exclusive, read_json, write_atomically
 from taleframe.metrics import LABELS, request
 from taleframe.metrics.base import Options
 from taleframe.metrics.protocols import protocol_for
 from taleframe.progress import log
 from taleframe.rewards.mixture import check_rewards
-from taleframe.storytellers import generation
-from taleframe.storytellers.folder import ModelFolder
-from taleframe.storytellers.teller import Teller, voiced
-from taleframe.sweep import report, results, sight
+from taleframe.sweep import report, results
 from taleframe.sweep.cells import Cell, Run, cells_of, fingerprint
 from taleframe.sweep.grid import Grid, label
 from taleframe.sweep.trials import Trial
-from taleframe.training import run as training
+from taleframe.sweep.work import SUMMARY, Work, stories_of
 from taleframe.training.data import train_and_validation
 
 FORMAT_VERSION = 1
-RECORD, SUMMARY = "sweep.json", "summary.json"  # a run has its summary once it is trained and checked
+RECORD = "sweep.json"
 
 
 class Sweep:
@@ -40,7 +34,7 @@ class Sweep:
         features: Path | None,
     ) -> None:
         """Finds every mistake in the settings, and writes nothing."""
-        self._grid, self._data, self._out, self._runtime, self._features = grid, data, out, runtime, features
+        self._grid, self._data, self._out, self._runtime = grid, data, out, runtime
         self._trials = [(trial, fingerprint(trial.stories)) for trial in trials]
         self._options = Options(
             protocol=protocol_for(grid.file.protocol, data),
@@ -49,8 +43,9 @@ class Sweep:
             precision=runtime.precision,
         )
         self._require_own_folder()
-        self._train, self._validation = train_and_validation(data)
-        inputs = [fingerprint(self._train), fingerprint(self._validation), runtime.precision]
+        self._train, validation = train_and_validation(data)
+        self._work = Work(data, validation, self._trials, runtime, features)
+        inputs = [fingerprint(self._train), fingerprint(validation), runtime.precision]
         self._cells = cells_of(grid, out, inputs)
         self._starts = {start.folder: start for cell in self._cells for start in _starts(cell.run)}
         self._runs: dict[Path, list[Cell]] = {}
@@ -79,22 +74,22 @@ class Sweep:
             if not (folder / SUMMARY).exists():
                 log.info("A shared start, in %s", folder)
                 with exclusive(folder / SUMMARY, wait=True):
-                    self._finish(start, [], batch_size)
+                    self._work.finish(start, [], batch_size)
         taken = []
         for number, (folder, cells) in enumerate(self._runs.items(), start=1):
             log.info("Run %d of %d, in %s: %s", number, len(self._runs), folder, self._describe(cells))
-            files = [self._stories(cell, *trial) for cell in cells for trial in self._trials]
+            files = [stories_of(cell, *trial) for cell in cells for trial in self._trials]
             if all(file.exists() for file in (folder / SUMMARY, *files)):
                 continue  # even if another grid is still telling with it
             try:
                 with exclusive(folder / SUMMARY):
-                    self._finish(cells[0].run, cells, batch_size)
+                    self._work.finish(cells[0].run, cells, batch_size)
             except BusyError:
                 taken.append(cells)
         for cells in taken:
             log.info("Waiting for another command to finish %s.", cells[0].run.folder)
             with exclusive(cells[0].run.folder / SUMMARY, wait=True):
-                self._finish(cells[0].run, cells, batch_size)
+                self._work.finish(cells[0].run, cells, batch_size)
         return self._report()
 
     def _check_rewards(self) -> None:
@@ -108,46 +103,13 @@ class Sweep:
         found = []
         for trial, key in self._trials:
             log.info("Scoring the stories told from %s.", trial.name)
-            files = {(cell.row.name, cell.seed): self._stories(cell, trial, key) for cell in self._cells}
+            files = {(cell.row.name, cell.seed): stories_of(cell, trial, key) for cell in self._cells}
             found.append(results.score(self._grid, trial, files, self._data, self._options))
         runs = [
             report.Trained.of(folder.name, self._describe(cells), cells, read_json(folder / SUMMARY))
             for folder, cells in self._runs.items()
         ]
         return report.write(self._out / "reports" / self._grid.name, self._grid, found, runs)
-
-    def _finish(self, run: Run, cells: Sequence[Cell], batch_size: int) -> None:
-        teller = cache(lambda: Teller(ModelFolder.find(run.folder), self._runtime, None))
-        if not (run.folder / SUMMARY).exists():
-            training.train(run.recipe, self._data, run.folder, self._runtime, self._features)
-            storyteller = teller().storyteller
-            with storyteller.using(FeatureStore.on_disk(storyteller.encoder, self._features)) as store:
-                seen = sight.measure(teller(), self._validation, store)
-            summary = {
-                "stories": read_json(run.folder / training.RECORD)["stories"],
-                "sight": seen and asdict(seen),
-            }
-            write_atomically(run.folder / SUMMARY, json.dumps(summary, indent=2) + "\n")
-        for cell in cells:
-            for trial, key in self._trials:
-                if not (file := self._stories(cell, trial, key)).exists():
-                    log.info("Telling from %s: %s", trial.name, cell.row.name)
-                    generation.generate(
-                        teller(),
-                        [voiced(teller().folder, story, None) for story in trial.stories],
-                        file,
-                        cell.decoding,
-                        format="jsonl",
-                        model=str(run.folder),
-                        seed=cell.seed,
-                        captions=trial.captions,
-                        batch_size=batch_size,
-                        features=self._features,
-                    )
-
-    def _stories(self, cell: Cell, trial: Trial, key: str) -> Path:
-        told = digest([cell.decoding.model_dump(exclude_defaults=True), key])[:8]
-        return cell.run.folder / "stories" / f"{trial.name}-{cell.decoding.decoder}-{told}.jsonl"
 
     def _describe(self, cells: Sequence[Cell]) -> str:
         first = cells[0].row.levels
@@ -159,8 +121,8 @@ class Sweep:
 
     def _require_own_folder(self) -> None:
         if (self._out / RECORD).exists():
-            if (version := read_json(self._out / RECORD).get("format_version")) != FORMAT_VERSION:
-                raise TaleframeError(f"{self._out} is a sweep of format {version}. Upgrade Taleframe.")
+            version = read_json(self._out / RECORD).get("format_version")
+            require_format(f"{self._out} is a sweep", version, FORMAT_VERSION)
         elif (self._out / "reports").exists():
             raise TaleframeError(
                 f"{self._out} is not a sweep, and its reports could be lost. Choose another --out."

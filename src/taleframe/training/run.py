@@ -10,14 +10,14 @@ import torch
 
 from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import FeatureStore
-from taleframe.errors import TaleframeError, a_few
-from taleframe.files import exclusive, read_journal, read_json, remove_drafts, write_atomically
+from taleframe.errors import TaleframeError, a_few, require_format
+from taleframe.files import digest, exclusive, read_journal, read_json, remove_drafts, write_atomically
 from taleframe.progress import log
 from taleframe.rewards.base import Setup
 from taleframe.rewards.mixture import TOTAL, Mixture, check_rewards
 from taleframe.story import has_photos
 from taleframe.storytellers import storyteller_class
-from taleframe.storytellers.base import Storyteller
+from taleframe.storytellers.base import Plan, Storyteller
 from taleframe.storytellers.folder import CONFIG, WEIGHTS, ModelFolder
 from taleframe.toml import flat
 from taleframe.training import reinforcement
@@ -78,7 +78,7 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Pat
         record["encoder"] = f"{storyteller.encoder.name} [{storyteller.encoder.identity}]"
         record["model"] = storyteller.config()
         if earlier:
-            _require_same_inputs(out, earlier, record)
+            _require_same_inputs(out, earlier, record, plan)
         objective: Objective = Likelihood(storyteller, runtime, recipe.train)
         if reinforcing:
             rate = Mixture(Setup(recipe.reinforce, *stories, list(albums.values()), runtime, opened, store))
@@ -124,8 +124,7 @@ def _earlier_record(out: Path, record: Mapping[str, Any], kind: type[Recipe]) ->
             )
         return None
     earlier = read_json(out / RECORD)
-    if earlier.get("format_version") != FORMAT_VERSION:
-        raise TaleframeError(f"{out} is a run of format {earlier.get('format_version')}. Upgrade Taleframe.")
+    require_format(f"{out} is a run", earlier.get("format_version"), FORMAT_VERSION)
     if not any((out / name).exists() for name in (CHECKPOINT, WEIGHTS)):
         return None  # it stopped before it had anything to lose
     # Read again, so that a setting which is newer than the run has its default.
@@ -144,13 +143,17 @@ def _earlier_record(out: Path, record: Mapping[str, Any], kind: type[Recipe]) ->
     return earlier
 
 
-def _require_same_inputs(out: Path, earlier: Mapping[str, Any], record: Mapping[str, Any]) -> None:
+def _require_same_inputs(
+    out: Path, earlier: Mapping[str, Any], record: Mapping[str, Any], plan: Plan
+) -> None:
     if earlier["encoder"] != record["encoder"]:
         raise TaleframeError(
             f"{out} was trained on features from {earlier['encoder']}, but these are from "
             f"{record['encoder']}. Choose another --out."
         )
-    if earlier["examples"] != record["examples"]:
+    # A run may also hold the digest of every example in full, which is slow to work out.
+    in_full = [(stage.examples, stage.validation) for stage in plan.stages]
+    if earlier["examples"] != record["examples"] and earlier["examples"] != digest(in_full):
         raise TaleframeError(
             f"{out} was trained on other stories or photos. Restore them, or choose another --out."
         )

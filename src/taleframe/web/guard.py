@@ -14,7 +14,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MAX_BODY_BYTES = 2**20
 
-_COOKIE = "taleframe-token"
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -52,13 +51,10 @@ class Guard:
     def __init__(
         self, app: ASGIApp, reach: Reach, token: str, private: str, uploads: Mapping[str, int]
     ) -> None:
-        self._app, self._reach, self._token, self._private, self._uploads = (
-            app,
-            reach,
-            token,
-            private,
-            uploads,
-        )
+        self._app, self._reach, self._uploads = app, reach, uploads
+        self._token, self._private = token, private
+        # Cookies ignore the port, so with one name each server's would hide the other's.
+        self._cookie = "taleframe-" + (private.strip("/") or "page")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -85,11 +81,8 @@ class Guard:
         await (answer or self._app)(scope, counted, dressed)
 
     def _instead(self, request: Request) -> Response | None:
-        host, origin, path = (
-            request.headers.get("host", ""),
-            request.headers.get("origin"),
-            request.scope["path"],
-        )
+        host, origin = request.headers.get("host", ""), request.headers.get("origin")
+        path = request.scope["path"]
         if not self._reach.answers_to(host):
             return refusal(403, "The server does not answer to this name. Start it with --allow-host NAME.")
         if origin is not None and origin.lower().partition("://")[2] != host.lower():
@@ -98,10 +91,10 @@ class Guard:
             return None
         if path == self._private and self._is_token(request.query_params.get("token", "")):
             moved = RedirectResponse(self._private, 303)  # which takes the token out of the address bar
-            moved.set_cookie(_COOKIE, self._token, path=self._private, httponly=True)
+            moved.set_cookie(self._cookie, self._token, path=self._private, httponly=True)
             return moved
         bearer = request.headers.get("authorization", "").partition(" ")[2]
-        if self._is_token(bearer) or self._is_token(request.cookies.get(_COOKIE, "")):
+        if self._is_token(bearer) or self._is_token(request.cookies.get(self._cookie, "")):
             return None
         message = "This needs a token. Use the address that the server printed when it started."
         return PlainTextResponse(message, 401) if path == self._private else refusal(401, message)

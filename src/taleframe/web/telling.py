@@ -101,9 +101,8 @@ def _photo_routes(library: Library) -> APIRouter:
             library.get(p.id).file if asked.format == "html" else nowhere / label(p.name) for p in plates
         ]
         story = Story(
-            id=digest(
-                [(plate.name, plate.passage) for plate in plates]
-            ),  # so that rows can be joined in one file
+            # Its own, so that rows can be joined in one file.
+            id=digest([(plate.name, plate.passage) for plate in plates]),
             photos=tuple(photos),
             sentences=tuple(plate.passage for plate in plates),
             **asked.model_dump(include={"title", "topic", "voice"}),

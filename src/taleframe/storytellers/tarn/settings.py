@@ -35,9 +35,8 @@ class DataSettings(Settings):
     validation_stories: int = Field(default=0, ge=0)
     word_encoder: str = ""  # a text encoder from whose vectors those of the words start
     caption_epochs: int = Field(default=0, ge=0)  # the first epochs learn to write the captions
-    polish_epochs: int = Field(
-        default=0, ge=0
-    )  # the last ones, and reinforcement, learn the best told passages
+    # The last ones, and reinforcement, learn the best told passages.
+    polish_epochs: int = Field(default=0, ge=0)
     passages: int = Field(default=0, ge=0)  # how many those are
 
 

@@ -32,16 +32,17 @@ def curate(
     stories: Sequence[Story], most: int, *, drop_offensive: bool, capitalise: Callable[[str], str], seed: int
 ) -> list[Curated]:
     """Up to `most` stories. Only from a larger data set are the best chosen and weak passages set aside."""
+    texts = {story.id: scored_passages(story) for story in stories}
     captions = {
         s.id: [scoring_form(" ".join(each)) for each in s.captions] or [""] * len(s.photos) for s in stories
     }
     frequency = Counter(
-        word for s in stories for text in (*scored_passages(s), *captions[s.id]) for word in text.split()
+        word for s in stories for text in (*texts[s.id], *captions[s.id]) for word in text.split()
     )
     candidates, dropped, choosy = [], Counter[str](), len(stories) > most
     for story in stories:
-        text = scored_passages(story)
-        named = _named(story, random.Random(f"{seed} {story.id}"))
+        text = texts[story.id]
+        named = _named(story, text, random.Random(f"{seed} {story.id}"))
         if named is None or (drop_offensive and is_offensive(text)):
             dropped["placeholders" if named is None else "words on the offensive list"] += 1
             continue
@@ -68,24 +69,20 @@ def curate(
     ]
 
 
-def _hides_names(story: Story) -> bool:
-    return bool(story.anonymised) or any(re.search(r"\[(fe)?male\]", text) for text in scored_passages(story))
+def _hides_names(story: Story, text: Sequence[str]) -> bool:
+    return bool(story.anonymised) or any(re.search(r"\[(fe)?male\]", passage) for passage in text)
 
 
-def _named(story: Story, chance: random.Random) -> tuple[list[str], str] | None:
-    text = scored_passages(story)
-    return titles.with_name(text, chance) if _hides_names(story) else (list(text), "")
+def _named(story: Story, text: Sequence[str], chance: random.Random) -> tuple[list[str], str] | None:
+    return titles.with_name(text, chance) if _hides_names(story, text) else (list(text), "")
 
 
 def _worded(
     story: Story, kept: Sequence[int], mentions: Counter[str], capitalise: Callable[[str], str], seed: int
 ) -> Story:
-    chance, text, hides_names = (
-        random.Random(f"{seed} {story.id}"),
-        scored_passages(story),
-        _hides_names(story),
-    )
-    named = _named(story, chance)
+    """Only for the chosen, since it is half the work. The same draw gives the name that was rated."""
+    chance, text = random.Random(f"{seed} {story.id}"), scored_passages(story)
+    named, hides_names = _named(story, text, chance), _hides_names(story, text)
     assert named
     passages, name = named
     unnamed = [re.sub(r"\blocation\b", ",", text[i]) if hides_names else text[i] for i in kept]
