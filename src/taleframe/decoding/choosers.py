@@ -79,14 +79,18 @@ class Beam(Chooser):
         rows_of = defaultdict(list)
         for row, draft in enumerate(drafts):
             rows_of[draft.row.album].append(row)
-        totals = log_probs + torch.tensor([draft.log_prob for draft in drafts])[:, None]
         chosen, width = [], self.settings.beams
+        # Twice the width leaves a full beam even if every draft ends here.
+        top = log_probs.topk(min(2 * width, log_probs.shape[1]))
+        totals, tokens = (
+            top.values + torch.tensor([[draft.log_prob] for draft in drafts]),
+            top.indices.tolist(),
+        )
         for rows in rows_of.values():
-            # Twice the width leaves a full beam even if every draft ends here.
             flat = totals[rows].flatten()
             best = flat.topk(min(2 * width, int(flat.isfinite().sum()))).indices.tolist()
-            pairs = (divmod(index, log_probs.shape[1]) for index in best)
-            ranked = [self.extend(drafts, log_probs, rows[row], token) for row, token in pairs]
+            pairs = (divmod(index, totals.shape[1]) for index in best)
+            ranked = [self.extend(drafts, log_probs, rows[at], tokens[rows[at]][rank]) for at, rank in pairs]
             ended = [draft for draft in ranked[:width] if draft.ended]
             chosen += ended
             passage = drafts[rows[0]].row.album, len(drafts[rows[0]].row.told)
