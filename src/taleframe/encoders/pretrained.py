@@ -13,6 +13,7 @@ from transformers import AutoTokenizer
 from transformers.utils import logging as transformers_logging
 
 from taleframe.encoders.hub import fetch
+from taleframe.encoders.products import hasten
 from taleframe.encoders.runtime import Runtime
 from taleframe.errors import TaleframeError, first_line
 
@@ -54,7 +55,8 @@ def load_frozen(kind: Any, name: str, folder: Path, runtime: Runtime) -> Any:
     # transformers would fill them at random. BERT's pooler is absent from models that never use it.
     if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:
         raise TaleframeError(f"{name} in {folder} lacks the weight {min(missing)}. Replace it.")
-    return model.to(runtime.device).requires_grad_(False).eval()
+    hasten(model.to(runtime.device).requires_grad_(False).eval())
+    return model
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from taleframe.decoding.stepping import Tokens, Vocabulary
 from taleframe.decoding.transformer import CausalModel
 from taleframe.encoders.hub import fingerprint, megabytes_of
 from taleframe.encoders.pretrained import TextModel
+from taleframe.encoders.products import hasten
 from taleframe.encoders.runtime import Runtime
 from taleframe.errors import TaleframeError
 from taleframe.storytellers.frozen import Identity
@@ -29,7 +30,7 @@ class Language:
         for block in body.h:
             if isinstance(block.mlp.act, NewGELUActivation):  # the same function, in one kernel
                 block.mlp.act = nn.GELU(approximate="tanh")
-        head = _head(loaded.model.lm_head)
+        hasten(head := _head(loaded.model.lm_head))
         self.model = CausalModel(body, head)
         self.width, self.positions = int(body.config.n_embd), int(body.config.n_positions)
         self.identity = Identity(fingerprint=fingerprint(body), megabytes=megabytes_of(loaded.folder))

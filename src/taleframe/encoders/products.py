@@ -1,0 +1,51 @@
+"""A frozen model's float32 matrix products on oneDNN.
+
+torch leaves them to MKL, which uses AVX-512 only on Intel's CPUs. On AMD's, oneDNN is twice as fast.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
+
+
+def hasten(model: nn.Module) -> None:
+    """The results change only by rounding."""
+    if not all(weight.is_cpu and weight.dtype == torch.float32 for weight in model.parameters()):
+        return
+    if torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
+        for layer in model.modules():
+            layer.__class__ = _FASTER.get(type(layer), type(layer))
+
+
+class _Product(torch.autograd.Function):
+    """torch's public way to oneDNN copies both sides, which costs all of the gain."""
+
+    @staticmethod
+    def forward(context: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
+        context.weight = weight  # (out, in)
+        return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Any:
+        return _product(gradient, context.weight.T, None), None, None
+
+
+def _product(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
+    if weight.requires_grad or not rows.numel() or torch.is_autocast_enabled("cpu"):
+        return nn.functional.linear(rows, weight, bias)
+    return _Product.apply(rows, weight, bias)  # type: ignore[no-untyped-call]
+
+
+class _Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Any:
+        return _product(input, self.weight, self.bias)
+
+
+class _Conv1D(Conv1D):
+    def forward(self, x: Tensor) -> Any:
+        return _product(x, self.weight.T, self.bias)
+
+
+_FASTER: dict[type[nn.Module], type[nn.Module]] = {nn.Linear: _Linear, Conv1D: _Conv1D}

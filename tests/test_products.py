@@ -1,0 +1,55 @@
+"""oneDNN's matrix products, against torch's own."""
+
+import copy
+import pickle
+
+import pytest
+import torch
+from torch import nn
+from transformers.pytorch_utils import Conv1D
+
+from taleframe.encoders.products import hasten
+
+pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN")
+
+
+@pytest.fixture
+def plain(monkeypatch):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    torch.manual_seed(0)
+    layers = nn.Sequential(nn.Linear(12, 20), Conv1D(20, 20), nn.Linear(20, 7, bias=False))
+    for weight in layers.parameters():
+        nn.init.normal_(weight, std=0.3)
+    return layers.requires_grad_(False)
+
+
+def hastened(model):
+    hasten(fast := copy.deepcopy(model))
+    return pickle.loads(pickle.dumps(fast))
+
+
+@pytest.mark.parametrize(
+    "cut", [lambda x: x, lambda x: x[:, -1], lambda x: x.transpose(0, 1), lambda x: x[0, 0], lambda x: x[:0]]
+)
+def test_results_and_gradients_are_torchs_own(plain, cut):
+    fast, rows = hastened(plain), torch.randn(3, 5, 12, requires_grad=True)
+    assert not {*map(type, fast)} & {*map(type, plain)}
+    results = [model(cut(rows)) for model in (fast, plain)]
+    torch.testing.assert_close(*results)
+    for loss in (torch.sum, lambda result: result.sin().sum()):
+        gradients = (torch.autograd.grad(loss(each), rows, retain_graph=True) for each in results)
+        torch.testing.assert_close(*gradients)
+
+
+def test_a_layer_that_is_thawed_learns(plain):
+    models, rows = (hastened(plain), plain), torch.randn(4, 12)
+    for model in models:
+        model.requires_grad_(True)(rows).sum().backward()
+    torch.testing.assert_close(*([weight.grad for weight in model.parameters()] for model in models))
+
+
+def test_mixed_precision_is_left_to_torch(plain):
+    rows = torch.randn(4, 12)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert hastened(plain)(rows).dtype == torch.bfloat16
+    assert [*map(type, hastened(plain.bfloat16()))] == [*map(type, plain)]
