@@ -63,14 +63,16 @@ def decode(_, folder):
 
 def generate(options, folder):
     common = ["generate", "--model", "prefix", "--data", str(options.data), "--limit", str(options.limit)]
+    measure([*TALEFRAME, *common, "-o", str(folder / "first.jsonl")])  # it fills the feature store
     for decoder in ("beam", "contrastive"):
-        ours, theirs = (folder / f"{decoder}-{name}.jsonl" for name in ("ours", "theirs"))
+        ours, whole, theirs = files = [folder / f"{decoder}-{number}.jsonl" for number in range(3)]
         asked = [*common, "--decoder", decoder, "-o"]
         yield {
             f"taleframe, {decoder}": [*TALEFRAME, *asked, str(ours)],
+            "in one batch": [*TALEFRAME, *asked, str(whole), "--batch-size", str(options.limit)],
             "one at a time, no cache": [str(HERE / "uncached.py"), *asked, str(theirs), "--batch-size", "1"],
         }
-        print("The same stories." if ours.read_text() == theirs.read_text() else "The stories differ.")
+        print("The same stories." if len({*map(Path.read_text, files)}) == 1 else "The stories differ.")
 
 
 def race(jobs, runs):
