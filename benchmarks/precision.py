@@ -1,0 +1,51 @@
+"""How far each precision moves vlm: python benchmarks/precision.py VIST [PRECISION...]
+
+One changed word changes the rest of a story, so scores of a few stories are mostly chance. Here every
+precision reads the same words: a human story for each test sequence that has photos.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy.stats import bootstrap
+
+from taleframe.api.arguments import load_teller, model_folder
+from taleframe.decoding.stepping import Row
+from taleframe.encoders.store import FeatureStore
+from taleframe.encoders.views import from_photos
+from taleframe.storytellers.base import Brief
+from taleframe.storytellers.generation import stories_to_tell
+from taleframe.text import reading_form
+
+
+@torch.inference_mode()
+def read(storyteller, story, views):
+    """For each token of the story, its loss and the token that the model would have chosen."""
+    stepper, told = storyteller.stepper([Brief(views, voice="we")]), ()
+    for sentence in story.sentences:
+        step, tokens = stepper.start([Row(0, told)]), storyteller.tokens(reading_form(sentence))
+        for token in tokens:
+            yield -step.logits[0].log_softmax(0)[token].item(), step.logits[0].argmax().item()
+            step = stepper.feed([token])
+        told += (tokens,)
+
+
+def read_all(stories, precision):
+    storyteller = load_teller(model_folder("vlm"), "cpu", precision, None).storyteller
+    with FeatureStore.on_disk(storyteller.encoder, None) as store:
+        return [np.array(list(read(storyteller, *seen))).T for seen in from_photos(stories, store)]
+
+
+if __name__ == "__main__":
+    stories = stories_to_tell(Path(sys.argv[1]), "test", False, None)
+    reference = read_all(stories, "float32")
+    losses, choices = np.hstack(reference)
+    print(f"float32: a loss of {losses.mean():.3f} on {len(losses)} tokens of {len(stories)} stories")
+    for precision in sys.argv[2:] or ["int8"]:
+        own = read_all(stories, precision)
+        rises = [(ours[0] - theirs[0]).mean() for ours, theirs in zip(own, reference, strict=True)]
+        low, high = bootstrap([rises], np.mean, rng=0).confidence_interval
+        same = (np.hstack(own)[1] == choices).mean()
+        print(f"{precision}: {np.mean(rises):+.4f} [{low:+.4f}, {high:+.4f}], the same choice in {same:.1%}")
