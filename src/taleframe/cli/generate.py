@@ -46,4 +46,5 @@ def generate(
         base=base,
         features=features,
     )
-    logging.getLogger("taleframe").info("Wrote %d stories to %s.", len(stories), output)
+    noun = "story" if len(stories) == 1 else "stories"
+    logging.getLogger("taleframe").info("Wrote %d %s to %s.", len(stories), noun, output)
