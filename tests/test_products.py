@@ -41,15 +41,25 @@ def test_results_and_gradients_are_torchs_own(plain, cut):
         torch.testing.assert_close(*gradients)
 
 
-def test_a_layer_that_is_thawed_learns(plain):
+def test_padded_rows_leave_no_trace_and_results_can_be_changed_in_place(plain):
+    rows = torch.randn(7, 43, 12, requires_grad=True)
+    results = [model(rows).mul_(2) for model in (hastened(plain), plain)]
+    torch.testing.assert_close(*results)
+    torch.testing.assert_close(*(torch.autograd.grad(each.sin().sum(), rows) for each in results))
+
+
+@pytest.mark.parametrize("thawed", ["weight", "bias"])
+def test_a_layer_that_is_thawed_learns(plain, thawed):
     models, rows = (hastened(plain), plain), torch.randn(4, 12)
     for model in models:
-        model.requires_grad_(True)(rows).sum().backward()
+        getattr(model[1], thawed).requires_grad_(True)
+        model(rows).sum().backward()
     torch.testing.assert_close(*([weight.grad for weight in model.parameters()] for model in models))
 
 
-def test_mixed_precision_is_left_to_torch(plain):
+def test_other_precisions_are_left_to_torch(plain):
     rows = torch.randn(4, 12)
     with torch.autocast("cpu", torch.bfloat16):
         assert hastened(plain)(rows).dtype == torch.bfloat16
+    assert hastened(plain).double()(rows.double()).dtype == torch.float64
     assert [*map(type, hastened(plain.bfloat16()))] == [*map(type, plain)]

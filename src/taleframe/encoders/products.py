@@ -9,10 +9,12 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
+_FEW_ROWS, _ROUND_BITS = 128, 5  # more rows are padded, by a sixteenth at most
+
 
 def hasten(model: nn.Module) -> None:
     """The results change only by rounding."""
-    if not all(weight.is_cpu and weight.dtype == torch.float32 for weight in model.parameters()):
+    if not all(map(_suits, model.parameters())):
         return
     if torch.backends.cpu.get_cpu_capability() == "AVX512" and hasattr(torch.ops.mkldnn, "_linear_pointwise"):
         for layer in model.modules():
@@ -32,10 +34,21 @@ class _Product(torch.autograd.Function):
         return _product(gradient, context.weight.T, None), None, None
 
 
-def _product(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
-    if weight.requires_grad or not rows.numel() or torch.is_autocast_enabled("cpu"):
-        return nn.functional.linear(rows, weight, bias)
-    return _Product.apply(rows, weight, bias)  # type: ignore[no-untyped-call]
+def _product(inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
+    learns = weight.requires_grad or (bias is not None and bias.requires_grad)
+    if learns or not _suits(weight) or not inputs.numel() or torch.is_autocast_enabled("cpu"):
+        return nn.functional.linear(inputs, weight, bias)
+    rows = inputs.flatten(0, -2) if inputs.dim() > 1 else inputs[None]
+    # oneDNN keeps a kernel for each count of rows, which in a long run would hold a gigabyte.
+    count = len(rows)
+    if count > _FEW_ROWS and (spare := -count % 2 ** (count.bit_length() - _ROUND_BITS)):
+        rows = nn.functional.pad(rows, (0, 0, 0, spare))
+    result = _Product.apply(rows, weight, bias)  # type: ignore[no-untyped-call]
+    return result[:count].view(*inputs.shape[:-1], -1)
+
+
+def _suits(weight: Tensor) -> bool:
+    return weight.is_cpu and weight.dtype == torch.float32
 
 
 class _Linear(nn.Linear):
