@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from scipy.stats import bootstrap
+from rewards import paired
 
 from taleframe.api.arguments import load_teller, model_folder
 from taleframe.decoding.stepping import Row
@@ -46,6 +46,5 @@ if __name__ == "__main__":
     for precision in sys.argv[2:] or ["int8"]:
         own = read_all(stories, precision)
         rises = [(ours[0] - theirs[0]).mean() for ours, theirs in zip(own, reference, strict=True)]
-        low, high = bootstrap([rises], np.mean, rng=0).confidence_interval
         same = (np.hstack(own)[1] == choices).mean()
-        print(f"{precision}: {np.mean(rises):+.4f} [{low:+.4f}, {high:+.4f}], the same choice in {same:.1%}")
+        print(f"{precision}: {paired(np.array(rises))}, the same choice in {same:.1%}")

@@ -59,10 +59,7 @@ def measure(model, seen, recipe, rate, samples):
 
 
 def paired(differences):
-    rows = np.column_stack([differences, np.ones(len(differences))])
-    means = Resampler(len(rows), 1000, 0).bootstrap(
-        Statistics(rows, lambda sums: sums[..., 0] / sums[..., 1])
-    )
+    means = Resampler(len(differences), 1000, 0).bootstrap(Statistics.mean(differences, scale=1))
     return "{:+.3f} [{:+.3f}, {:+.3f}]".format(differences.mean(), *interval(means))
 
 

@@ -22,7 +22,7 @@ def hasten(model: nn.Module) -> None:
 
 
 class _Product(torch.autograd.Function):
-    """torch's public way to oneDNN copies both sides, which costs all of the gain."""
+    """torch's public way to oneDNN copies both sides, which can cost all of the gain."""
 
     @staticmethod
     def forward(context: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
