@@ -9,7 +9,8 @@ import torch
 from PIL import Image
 
 STORIES = {"train": 40_155, "val": 4_990, "test": 5_055}  # VIST's counts
-PHOTOS_AN_ALBUM, STORIES_AN_ALBUM = 21, 5
+PHOTOS_AN_ALBUM = 21
+STORIES_AN_ALBUM = 5
 SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
 WORDS = ["the", "we", "a", "to", "was", *islice(map("".join, product(SYLLABLES, repeat=3)), 0, None, 13)]
 ZIPF = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
@@ -19,7 +20,10 @@ class RandomFeatures:
     """As wide as CLIP RN50x4."""
 
     name = identity = fingerprint = "random"
-    side, batch_size, width, megabytes = 32, 512, 640, 0
+    side = 32
+    batch_size = 512
+    width = 640
+    megabytes = 0
 
     def __init__(self, *_):
         self.preprocessing = {}
@@ -40,7 +44,8 @@ def random_patches(_, pictures):
 
 def write_vist(folder, share):
     """This share of VIST, in its layout and with its fields. Photos are tiny, and all are in some story."""
-    chance, first_album = random.Random(0), 0
+    chance = random.Random(0)
+    first_album = 0
     Image.new("RGB", (16, 16)).save(jpeg := io.BytesIO(), "JPEG")
 
     def sentence():

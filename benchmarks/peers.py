@@ -80,7 +80,8 @@ def race(jobs, runs):
     rounds = [[measure(arguments) for arguments in jobs.values()] for _ in range(runs)]
     first = statistics.median(own[0][0] for own in rounds)
     for name, own in zip(jobs, zip(*rounds, strict=True), strict=True):
-        seconds, gigabytes = statistics.median(s for s, _ in own), max(g for _, g in own)
+        seconds = statistics.median(s for s, _ in own)
+        gigabytes = max(g for _, g in own)
         print(f"{name:26} {seconds:7.2f} s {seconds / first:5.1f} x {gigabytes:5.2f} GB", flush=True)
 
 

@@ -23,9 +23,11 @@ from taleframe.text import reading_form
 @torch.inference_mode()
 def read(storyteller, story, views):
     """For each token of the story, its loss and the token that the model would have chosen."""
-    stepper, told = storyteller.stepper([Brief(views, voice="we")]), ()
+    stepper = storyteller.stepper([Brief(views, voice="we")])
+    told = ()
     for sentence in story.sentences:
-        step, tokens = stepper.start([Row(0, told)]), storyteller.tokens(reading_form(sentence))
+        step = stepper.start([Row(0, told)])
+        tokens = storyteller.tokens(reading_form(sentence))
         for token in tokens:
             yield -step.logits[0].log_softmax(0)[token].item(), step.logits[0].argmax().item()
             step = stepper.feed([token])

@@ -24,7 +24,8 @@ from taleframe.training.loop import Trainer
 
 
 def steps(data, folder, precision):
-    times, step = [], Trainer._step
+    times = []
+    step = Trainer._step
 
     def timed(*arguments):
         began = time.perf_counter()

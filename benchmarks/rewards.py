@@ -39,7 +39,8 @@ AT_ONCE = 32
 def measure(model, seen, recipe, rate, samples):
     """By way of telling: each reward's mean for each sequence, and the stories."""
     teller = Teller(ModelFolder.find(model), Runtime.choose(), None)
-    storyteller, albums = teller.storyteller, {views: story for story, views in seen}
+    storyteller = teller.storyteller
+    albums = {views: story for story, views in seen}
     learner = Reinforced(storyteller, recipe.reinforce, teller.runtime, rate, albums)
     human = [Example(Brief(views), scored_passages(story)) for story, views in seen]
     repeated = [example for example in human for _ in range(samples)]

@@ -21,7 +21,8 @@ Items = tuple[list[str], list[list[str]]]
 
 def read(stories: Path, vist: Path) -> Items:
     """As little as a user of pycocoevalcap would have to do."""
-    passages, albums = defaultdict(list), defaultdict(list)
+    passages = defaultdict(list)
+    albums = defaultdict(list)
     for (row,) in json.loads((vist / "sis" / "test.story-in-sequence.json").read_bytes())["annotations"]:
         passages[row["album_id"], row["story_id"]].append(row["text"])
     for (album, _), texts in passages.items():
@@ -102,7 +103,8 @@ def main() -> None:
         return lambda: subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
 
     command = ["-m", "taleframe", "score", options.stories, "--data", options.vist, "--subset"]
-    peer, large = process(__file__, options.stories, options.vist, "--peer"), tenfold(*items)
+    peer = process(__file__, options.stories, options.vist, "--peer")
+    large = tenfold(*items)
     compare({"pycocoevalcap": lambda: theirs(*items), "taleframe.score": lambda: ours(*items)}, options.runs)
     compare({"Its whole process": peer, "ours": process(*command, "--metrics", METRICS)}, options.runs)
     compare({"Ten times the items": lambda: ours(*large), "once": lambda: ours(*items)}, options.runs)

@@ -24,7 +24,9 @@ def ask(path, body=None):
 
 
 def timed(asked):
-    began, first, story = time.perf_counter(), None, ask("stories", asked)
+    began = time.perf_counter()
+    first = None
+    story = ask("stories", asked)
     while story["state"] not in ("done", "failed"):
         time.sleep(POLL_SECONDS)
         story = ask(f"stories/{story['id']}")

@@ -3,7 +3,8 @@
 import sys
 from pathlib import Path
 
-NAME, TOKENS = "HuggingFaceTB/SmolVLM-500M-Instruct", 65
+NAME = "HuggingFaceTB/SmolVLM-500M-Instruct"
+TOKENS = 65
 PROMPT = "Tell a short story about these photos, one sentence for each."
 
 if __name__ == "__main__":

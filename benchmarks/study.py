@@ -27,7 +27,8 @@ from taleframe.study.store import Store
 from taleframe.study.texts import SCALES
 
 SAMPLES = sorted((Path(__file__).parents[1] / "examples" / "launch-day").glob("*.jpg"))
-SYSTEMS, SEQUENCES = 8, 103
+SYSTEMS = 8
+SEQUENCES = 103
 
 
 def create(folder):
@@ -54,8 +55,12 @@ def start(study, port):
 
 class Raters:
     def __init__(self, port, think):
-        self.port, self.think, self.up = port, think, threading.Event()
-        self.times, self.acknowledged, self.resent = [], [], 0
+        self.port = port
+        self.think = think
+        self.up = threading.Event()
+        self.times = []
+        self.acknowledged = []
+        self.resent = 0
 
     def request(self, connection, path, body=None):
         """As the page does, it sends again until an answer comes. The outage itself is not timed."""
@@ -78,7 +83,8 @@ class Raters:
             return content
 
     def work(self, number):
-        chance, connection = random.Random(number), http.client.HTTPConnection("127.0.0.1", self.port)
+        chance = random.Random(number)
+        connection = http.client.HTTPConnection("127.0.0.1", self.port)
         page = json.loads(
             self.request(connection, "/api/visit", {"participant": f"simulated-{number}", "consent": True})
         )
@@ -98,7 +104,8 @@ class Raters:
 
 
 def run(folder, think):
-    count, study = create(folder), Study.open(folder / "study")
+    count = create(folder)
+    study = Study.open(folder / "study")
     with socket.create_server(("127.0.0.1", 0)) as spare:
         raters = Raters(spare.getsockname()[1], think)
     server = start(folder / "study", raters.port)
@@ -120,7 +127,8 @@ def run(folder, think):
     finally:
         server.kill()
     with Store(folder / "study", study) as store:
-        names, ratings = {r.pseudonym: r.participant for r in store.raters()}, store.ratings()
+        names = {r.pseudonym: r.participant for r in store.raters()}
+        ratings = store.ratings()
     stored = Counter(
         (names[r.rater], f"Story {r.sequence} by {r.system[1:]}.", *r.scores.values()) for r in ratings
     )

@@ -28,7 +28,8 @@ def write_language(path, source, config, weights):
     file.add_rope_freq_base(config.rope_parameters["rope_theta"])
     file.add_layer_norm_rms_eps(config.rms_norm_eps)
     tokenizer = Tokenizer.from_file(str(source / "tokenizer.json"))
-    tokens, special = range(config.vocab_size), tokenizer.get_added_tokens_decoder()
+    tokens = range(config.vocab_size)
+    special = tokenizer.get_added_tokens_decoder()
     file.add_tokenizer_model("gpt2")
     file.add_tokenizer_pre("smollm")
     file.add_token_list(list(map(tokenizer.id_to_token, tokens)))
@@ -43,7 +44,8 @@ def write_language(path, source, config, weights):
 
 
 def write_vision(path, source, config, weights):
-    file, tower = gguf.GGUFWriter(path, "clip"), config.vision_config
+    file = gguf.GGUFWriter(path, "clip")
+    tower = config.vision_config
     pixels = json.loads((source / "preprocessor_config.json").read_text())
     file.add_clip_has_vision_encoder(True)
     file.add_clip_projector_type(gguf.VisionProjectorType.IDEFICS3)
@@ -64,7 +66,8 @@ def write_vision(path, source, config, weights):
 
 def write(file, names, weights):
     for name, weight in weights.items():
-        theirs, array = names.get_name(name, (".weight", ".bias")), weight.float().numpy()
+        theirs = names.get_name(name, (".weight", ".bias"))
+        array = weight.float().numpy()
         if array.ndim == 2 and "position" not in name:
             file.add_tensor(theirs, gguf.quantize(array, EIGHT_BITS), raw_dtype=EIGHT_BITS)
         else:
@@ -76,8 +79,10 @@ def write(file, names, weights):
 
 
 if __name__ == "__main__":
-    out, source = Path(sys.argv[1]), Path(hf_hub_download(NAME, "config.json", local_files_only=True)).parent
-    config, weights = AutoConfig.from_pretrained(source), load_file(source / "model.safetensors")
+    out = Path(sys.argv[1])
+    source = Path(hf_hub_download(NAME, "config.json", local_files_only=True)).parent
+    config = AutoConfig.from_pretrained(source)
+    weights = load_file(source / "model.safetensors")
     seeing = {name: weights.pop(name) for name in list(weights) if "vision" in name or "connector" in name}
     write_language(out / "language.gguf", source, config.text_config, weights)
     write_vision(out / "vision.gguf", source, config, seeing)

@@ -12,7 +12,8 @@ from taleframe.decoding.stepping import Step
 
 class Uncached:
     def __init__(self, model, prompts):
-        self.model, self.prompts = model, prompts
+        self.model = model
+        self.prompts = prompts
 
     def start(self, rows):
         self.rows = list(self.prompts(rows))

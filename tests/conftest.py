@@ -103,7 +103,8 @@ def browser():
 @pytest.fixture
 def visit(browser):
     """Opens an address in a new browser profile. No page may raise an error or call another site."""
-    contexts, faults = [], []
+    contexts = []
+    faults = []
 
     def open_page(address, phone=False):
         size = {"width": 390, "height": 800} if phone else {"width": 1280, "height": 860}

@@ -113,7 +113,8 @@ def test_a_large_folder_gives_five_scenes_in_order_from_a_sample(tmp_path, caplo
     burst = count // 10
     for n in range(count):
         save(tmp_path / f"{n}.jpg", scene(n // burst, shake=n, size=(80, 60)))
-    decoded, decode = [], gathering.decode
+    decoded = []
+    decode = gathering.decode
     monkeypatch.setattr(gathering, "decode", lambda path, side: decoded.append(path) or decode(path, side))
     chosen = gather([tmp_path])
     scenes = [int(path.stem) // burst for path in chosen]

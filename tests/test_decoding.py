@@ -52,7 +52,8 @@ class Uncached:
     """Runs each row whole and alone at every step."""
 
     def __init__(self, language, contexts):
-        self.language, self.prompt = language, prompt_for(contexts)
+        self.language = language
+        self.prompt = prompt_for(contexts)
 
     def start(self, rows):
         self.rows = [self.prompt(row) for row in rows]
@@ -110,7 +111,9 @@ def test_neither_the_cache_nor_the_batch_changes_a_story(language, decoder, guid
 
 
 def test_contrastive_search_follows_its_formula(language):
-    alpha, tokens, expected = 0.6, [*CONTEXTS[3], 3], []
+    alpha = 0.6
+    tokens = [*CONTEXTS[3], 3]
+    expected = []
     with torch.no_grad():
         while len(expected) < 8 and END not in expected:
             probabilities = language(torch.tensor([tokens + expected])).logits[0, -1].softmax(-1)
@@ -209,10 +212,8 @@ def test_only_so_many_passages_in_a_row_open_alike(language, most):
     model = CausalModel(language.base_model, language.lm_head)  # with no memory, it would always open alike
 
     def longest_run(**settings):
-        stepper, decoding = (
-            CausalStepper(model, lambda rows: [CONTEXTS[row.album] for row in rows]),
-            Decoding(min_tokens=1, **settings),
-        )
+        stepper = CausalStepper(model, lambda rows: [CONTEXTS[row.album] for row in rows])
+        decoding = Decoding(min_tokens=1, **settings)
         told = sorted(decode(stepper, VOCABULARY, decoding, [8] * 8, [0] * 8), key=lambda pair: pair[0])
         return max(len(list(run)) for _, run in groupby(told, lambda pair: (pair[0], pair[1][0])))
 

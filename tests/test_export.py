@@ -17,7 +17,9 @@ HOSTILE = '<script>alert(1)</script> **bold** [link](x) {{ 7*7 }} <end_of_uttera
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
-        self.tags, self.texts, self.sources = [], [], []
+        self.tags = []
+        self.texts = []
+        self.sources = []
         self.feed(html)
 
     def handle_starttag(self, tag, attributes):

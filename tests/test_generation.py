@@ -39,7 +39,9 @@ def test_the_batch_size_changes_no_story(run, data, tmp_path, decoder):
 
 
 def test_after_a_stop_the_same_command_carries_on(generate, data, tmp_path, monkeypatch):
-    options, told, tell_batch = ("--batch-size", 2, "--decoder", "nucleus"), [], Teller.tell_batch
+    options = ("--batch-size", 2, "--decoder", "nucleus")
+    told = []
+    tell_batch = Teller.tell_batch
     generate(data, tmp_path / "whole.jsonl", *options)
 
     def stop_at_the_second(teller, jobs, *rest):

@@ -48,7 +48,8 @@ def hub(base):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.asked, server.down = [], False
+        server.asked = []
+        server.down = False
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
@@ -57,7 +58,8 @@ def hub(base):
 def test_the_first_run_needs_the_network_and_later_ones_never_touch_it(hub, run, tmp_path):
     folder = shutil.copytree(run, tmp_path / "model")
     config = json.loads((folder / "config.json").read_text())
-    config["model"]["base"], config["base"]["megabytes"] = "some/base", 1234
+    config["model"]["base"] = "some/base"
+    config["base"]["megabytes"] = 1234
     (folder / "config.json").write_text(json.dumps(config))
     environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")} | {
         "HF_HOME": str(tmp_path / "home"),
@@ -66,7 +68,8 @@ def test_the_first_run_needs_the_network_and_later_ones_never_touch_it(hub, run,
     }
 
     def tell(down):
-        hub.asked, hub.down = [], down
+        hub.asked = []
+        hub.down = down
         arguments = [sys.executable, "-m", "taleframe", "tell", *album(tmp_path, 1), "--model", folder]
         return subprocess.run(arguments, env=environment, capture_output=True, encoding="utf-8")
 

@@ -16,7 +16,8 @@ from taleframe.encoders.choice import load_joint
 from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import FeatureStore
 
-SHORT, LONG = "A Heron on the lake", "we took the train to the coast and " * 30
+SHORT = "A Heron on the lake"
+LONG = "we took the train to the coast and " * 30
 REAL = pytest.param("google/siglip-base-patch16-224", marks=pytest.mark.real)
 
 
@@ -27,7 +28,8 @@ def load(name):
 @pytest.mark.parametrize("name", ["siglip", "clip", REAL])
 def test_a_text_has_one_vector_alone_and_beside_a_long_one(name, frozen, tmp_path):
     name = metric_models.clip(tmp_path) if name == "clip" else frozen / name if name == "siglip" else name
-    encoder, whole = load(name), tf.AutoModel.from_pretrained(name)
+    encoder = load(name)
+    whole = tf.AutoModel.from_pretrained(name)
     padding = "max_length" if whole.config.model_type == "siglip" else False
     ids = tf.AutoTokenizer.from_pretrained(name)([SHORT.lower()], padding=padding, max_length=64)["input_ids"]
     expected = normalize(whole.get_text_features(input_ids=torch.tensor(ids)).pooler_output, dim=-1)[0]
@@ -37,7 +39,8 @@ def test_a_text_has_one_vector_alone_and_beside_a_long_one(name, frozen, tmp_pat
 
 
 def test_texts_are_encoded_once_and_a_stop_loses_one_batch(frozen, tmp_path, monkeypatch):
-    encoder, batches = load(frozen / "siglip"), []
+    encoder = load(frozen / "siglip")
+    batches = []
     encode = encoder.encode_texts
 
     def counting(texts):
@@ -76,16 +79,16 @@ def test_without_open_clip_the_extra_is_named(monkeypatch):
 
 def test_rn50x4_gives_the_vectors_of_open_clip(tmp_path):
     open_clip = pytest.importorskip("open_clip")
-    architecture, file = "RN50x4-quickgelu", tmp_path / "random.safetensors"
+    architecture = "RN50x4-quickgelu"
+    file = tmp_path / "random.safetensors"
     assert "openai" in open_clip.list_pretrained_tags_by_model(architecture)
     theirs, _, transform = open_clip.create_model_and_transforms(architecture)
     safetensors.torch.save_file(theirs.eval().state_dict(), file)
-    encoder, tokens = (
-        load(f"open_clip:{architecture}/{file}"),
-        open_clip.get_tokenizer(architecture)([SHORT, LONG]),
-    )
+    encoder = load(f"open_clip:{architecture}/{file}")
+    tokens = open_clip.get_tokenizer(architecture)([SHORT, LONG])
     with torch.inference_mode():
-        photo, texts = theirs.encode_image(transform(scene(1))[None], True), theirs.encode_text(tokens, True)
+        photo = theirs.encode_image(transform(scene(1))[None], True)
+        texts = theirs.encode_text(tokens, True)
     torch.testing.assert_close(encoder.encode([scene(1)]), photo)
     torch.testing.assert_close(encoder.encode_texts([SHORT, LONG]), texts)
     assert (encoder.width, encoder.side) == (640, 576)

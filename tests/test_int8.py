@@ -36,7 +36,8 @@ def error(ours, exact):
 
 def steps(model, photos, albums=(0, 1)):
     """Rows of unlike length start, are fed, swap places, and start their next passages."""
-    storyteller, views = model._teller.storyteller, model._teller.look(photos)
+    storyteller = model._teller.storyteller
+    views = model._teller.look(photos)
     stepper = storyteller.stepper([Brief(views, "A long day by the lake", "we"), Brief(views[::-1], "", "i")])
     told = (storyteller.tokens("We rowed across the lake at dawn."),)
     with torch.inference_mode():
@@ -49,7 +50,9 @@ def steps(model, photos, albums=(0, 1)):
 
 def test_a_product_survives_outliers_and_rows_of_any_size(tmp_path):
     torch.manual_seed(0)
-    weight, bias, rows = torch.randn(40, 192), torch.randn(40) / 1e3, torch.randn(4, 192)
+    weight = torch.randn(40, 192)
+    bias = torch.randn(40) / 1e3
+    rows = torch.randn(4, 192)
     rows[:, 7], weight[:, 7] = 60, 0  # rounded as they are, the others would be a seventh off
     rows *= torch.tensor([[1], [1e3], [1e-3], [0]])
     graph = Graph()
@@ -64,7 +67,8 @@ def test_but_for_rounding_it_equals_transformers_through_a_story(run, model, cac
 
     monkeypatch.setattr(Graph, "linear", exact_linear)
     monkeypatch.setattr(prepared, "Runtime", lambda *_: model._teller.runtime)
-    fast, photos = taleframe.load(run, precision="int8"), album(tmp_path, 2)
+    fast = taleframe.load(run, precision="int8")
+    photos = album(tmp_path, 2)
     assert error(*(each._teller.storyteller.encoder.encode([scene(3)]) for each in (fast, model))) < 1e-4
     for ours, exact in zip(steps(fast, photos), steps(model, photos), strict=True):
         assert error(ours.logits, exact.logits) < 0.01
@@ -72,7 +76,8 @@ def test_but_for_rounding_it_equals_transformers_through_a_story(run, model, cac
 
 
 def test_a_row_does_not_depend_on_the_others(run, tmp_path):
-    fast, photos = taleframe.load(run, precision="int8"), album(tmp_path, 2)
+    fast = taleframe.load(run, precision="int8")
+    photos = album(tmp_path, 2)
     for both, alone in zip(steps(fast, photos), steps(fast, photos, [1]), strict=True):
         assert error(both.logits[1], alone.logits[0]) < 0.01
 
@@ -89,10 +94,8 @@ def test_it_is_prepared_once_and_again_when_damaged(run, cache, tmp_path, caplog
 
 
 def test_each_adapter_is_prepared_and_the_last_three_are_kept(run, cache, tmp_path, caplog):
-    folder, weights = (
-        shutil.copytree(run, tmp_path / "run"),
-        safetensors.torch.load_file(run / "model.safetensors"),
-    )
+    folder = shutil.copytree(run, tmp_path / "run")
+    weights = safetensors.torch.load_file(run / "model.safetensors")
     for factor in (1, 2, 3, 1, 4, 1):
         safetensors.torch.save_file({k: v * factor for k, v in weights.items()}, folder / "model.safetensors")
         taleframe.load(folder, precision="int8")

@@ -22,9 +22,11 @@ REFERENCES = [["the children were running home .", "we left ."], ["it is a large
 def test_rank_meteor_agrees_with_pycocoevalcap():
     from pycocoevalcap.meteor.meteor import Meteor
 
-    chance, words = random.Random(0), "the a of kids children ran running big large home lake , .".split()
+    chance = random.Random(0)
+    words = "the a of kids children ran running big large home lake , .".split()
     texts = [" ".join(chance.choices(words, k=chance.randint(1, 14))) for _ in range(120)]
-    stories, references = texts[:40], [texts[40 + 2 * at : 42 + 2 * at] for at in range(40)]
+    stories = texts[:40]
+    references = [texts[40 + 2 * at : 42 + 2 * at] for at in range(40)]
     stories[0], stories[1] = references[0][1], "zebra"  # a perfect match, and none
     whole, each = Meteor().compute_score(dict(enumerate(references)), {i: [s] for i, s in enumerate(stories)})
     ours = score(stories, references, metrics="meteor-rank")["meteor-rank"]
@@ -36,7 +38,8 @@ def test_odd_text_a_turkish_locale_and_a_space_in_the_path_move_no_score(tmp_pat
     names = "meteor,meteor-pooled,meteor-averaged"
     plain = score(STORIES, REFERENCES, metrics=names)
     assert plain["meteor"].value == plain["meteor-averaged"].value != plain["meteor-pooled"].value
-    jar, folder = java.packaged("meteor", "meteor-1.5.jar"), tmp_path / "my jars é"
+    jar = java.packaged("meteor", "meteor-1.5.jar")
+    folder = tmp_path / "my jars é"
     folder.mkdir()
     shutil.copy(jar, folder)
     (folder / "data").symlink_to(jar.parent / "data")

@@ -156,7 +156,8 @@ def test_pairing_finds_a_small_steady_gain_and_none_in_a_copy():
 
 
 def test_the_seed_alone_moves_an_interval():
-    stories, references = noisy(random.Random(3), 30, 0.5), ["a b c d e f g h"] * 30
+    stories = noisy(random.Random(3), 30, 0.5)
+    references = ["a b c d e f g h"] * 30
     first, again, other = (score(stories, references, seed=seed)["bleu-2"] for seed in (0, 0, 1))
     assert first == again and first.value == other.value and first.low != other.low
 

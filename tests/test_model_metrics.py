@@ -141,7 +141,8 @@ def test_clipscore_refclipscore_and_album_match(tmp_path):
         return write_rows(tmp_path / name, [*rows, {"id": "x", "photos": ["absent.png"], "text": "A."}])
 
     (ours, seen), (theirs, _) = (vectors([f"A photo depicts {p}" for p in each]) for each in (told, human))
-    clip, near = 2.5 * (ours * seen).sum(1).clamp(min=0), (ours * theirs).sum(1).clamp(min=0)
+    clip = 2.5 * (ours * seen).sum(1).clamp(min=0)
+    near = (ours * theirs).sum(1).clamp(min=0)
     hits = (vectors(told)[0] @ seen.T).argmax(1) // 2 == torch.arange(8) // 2
     expected = {
         "clipscore": clip,
@@ -190,7 +191,8 @@ def test_bertscore_agrees_with_its_authors_package():
     theirs.baseline_path = theirs.baseline_path.replace(str(folder), "roberta-base")
     # The package asks for the leading space in a way that transformers 5 ignores.
     theirs._tokenizer = tf.AutoTokenizer.from_pretrained(folder, add_prefix_space=True)
-    stories, references = [*STORIES, LONG.strip()], [*REFERENCES, ["The day began well, didn't it?"]]
+    stories = [*STORIES, LONG.strip()]
+    references = [*REFERENCES, ["The day began well, didn't it?"]]
     expected = (100 * theirs.score(stories, references)[2]).tolist()
     assert list(scored("bertscore", name, stories, references).items.values()) == pytest.approx(
         expected, abs=0.01

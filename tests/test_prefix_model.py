@@ -61,12 +61,12 @@ def test_the_mapping_network_has_the_papers_size(width, context, count):
 
 def test_the_mapping_network_is_a_pre_norm_transformer_over_the_lift_and_the_queries():
     mapping = Mapping(ModelSettings(prefix_length=3, layers=1, heads=2), 5, 8)
-    (ours,), theirs = (
-        mapping.layers,
-        nn.TransformerEncoderLayer(8, 2, 16, 0, batch_first=True, norm_first=True),
-    )
-    theirs.self_attn.in_proj_weight, theirs.self_attn.out_proj = ours.qkv.weight, ours.mix
-    theirs.linear1, theirs.linear2 = ours.feed[1], ours.feed[3]
+    (ours,) = mapping.layers
+    theirs = nn.TransformerEncoderLayer(8, 2, 16, 0, batch_first=True, norm_first=True)
+    theirs.self_attn.in_proj_weight = ours.qkv.weight
+    theirs.self_attn.out_proj = ours.mix
+    theirs.linear1 = ours.feed[1]
+    theirs.linear2 = ours.feed[3]
     photos, contexts = torch.randn(2, 4, 5)
     whole = torch.cat([mapping.photo.weight, mapping.context.weight], dim=1)
     lifted = (torch.cat([photos, contexts], dim=1) @ whole.T + mapping.photo.bias).view(4, 3, 8)
@@ -83,12 +83,11 @@ def test_a_smaller_mapping_network_still_fits_the_language_model(layers, width, 
 
 @pytest.mark.parametrize("context", PLACEMENTS)
 def test_a_batch_gives_what_plain_gpt2_gives_for_the_papers_sequence(make, frozen, context):
-    model, tokenizer = make(context), AutoTokenizer.from_pretrained(frozen / "gpt2")
-    gpt2, network, end = (
-        GPT2LMHeadModel.from_pretrained(frozen / "gpt2"),
-        model.network,
-        tokenizer.eos_token_id,
-    )
+    model = make(context)
+    tokenizer = AutoTokenizer.from_pretrained(frozen / "gpt2")
+    gpt2 = GPT2LMHeadModel.from_pretrained(frozen / "gpt2")
+    network = model.network
+    end = tokenizer.eos_token_id
     ours = model.log_probs([OTHER, STORY])[1][1]
 
     def embedded(ids):
@@ -109,7 +108,8 @@ def test_decoding_reads_what_training_reads(make, context):
     nn.init.normal_(model.network.ending)
     *told, last = (model._language.encode(passage) for passage in STORY.passages)
     stepper = model.stepper([OTHER.brief, STORY.brief])
-    step, found = stepper.start([Row(0), Row(1, tuple(told))]), []
+    step = stepper.start([Row(0), Row(1, tuple(told))])
+    found = []
     for token in (*last, model.vocabulary.end):
         found.append(step.logits[1].log_softmax(-1)[token])
         step = stepper.feed([token, token])
@@ -124,7 +124,8 @@ def test_the_contrastive_loss_equals_a_hand_worked_case():
 
 
 def test_another_passage_for_the_same_photo_is_no_negative():
-    photos, passages = torch.eye(2)[[0, 0, 1]], torch.tensor([[1.0, 0.0], [0.6, 0.8], [0.0, 1.0]])
+    photos = torch.eye(2)[[0, 0, 1]]
+    passages = torch.tensor([[1.0, 0.0], [0.6, 0.8], [0.0, 1.0]])
     terms = [1 + math.exp(-1), 1 + math.exp(-0.6), 1 + math.exp(-1) + math.exp(-0.2)]
     assert info_nce(photos, passages, "aab", 1).item() == pytest.approx(sum(map(math.log, terms)) / 3)
 
@@ -140,8 +141,10 @@ def test_the_contrastive_loss_alone_reaches_every_trained_weight(make, context):
 
 
 def test_the_last_stage_adds_the_weighted_contrastive_loss_of_the_final_layer(make):
-    model, batch = make(), [STORY, OTHER]
-    (plain, count), (both, _) = likelihood(model, batch), with_contrast(0.3, model, batch)
+    model = make()
+    batch = [STORY, OTHER]
+    (plain, count) = likelihood(model, batch)
+    (both, _) = with_contrast(0.3, model, batch)
     _, states, photos = model.read(batch)
     passages = model.network.projection.linear(torch.stack([own.mean(0) for own in states]))
     assert ((both - plain) / count).item() == pytest.approx(
@@ -153,7 +156,8 @@ def test_the_last_stage_adds_the_weighted_contrastive_loss_of_the_final_layer(ma
 
 
 def test_an_exclamation_mark_is_learnt_though_its_id_is_zero(make):
-    model, cheer = make("after"), Example(Brief(VIEWS[:1]), ("Then we rowed home!",))
+    model = make("after")
+    cheer = Example(Brief(VIEWS[:1]), ("Then we rowed home!",))
     tokens = model._language.encode(cheer.passages[0])
     loss, count = likelihood(model, [cheer])
     assert tokens[-1] == 0
@@ -209,10 +213,13 @@ def test_a_description_of_over_128_words_keeps_its_first_sentence(title, descrip
 @pytest.mark.parametrize(("memory", "share"), [(0, 1.0), (40, 1.0), (40, 0.3)])
 def test_the_bridge_brings_a_photo_close_to_its_caption(memory, share):
     torch.manual_seed(0)
-    things, (text_side, photo_side) = normalize(torch.randn(30, 64), dim=-1), 2 * torch.eye(64)[:2]
+    things = normalize(torch.randn(30, 64), dim=-1)
+    (text_side, photo_side) = 2 * torch.eye(64)[:2]
     things[:, :2] = 0
-    captions, photos = normalize(things + text_side, dim=-1), normalize(things + photo_side, dim=-1)
-    bridge, yes = Bridge(64, noise=0, memory=memory, memory_share=share), torch.ones(30, dtype=torch.bool)
+    captions = normalize(things + text_side, dim=-1)
+    photos = normalize(things + photo_side, dim=-1)
+    bridge = Bridge(64, noise=0, memory=memory, memory_share=share)
+    yes = torch.ones(30, dtype=torch.bool)
     torch.testing.assert_close(bridge(photos, ~yes), photos)  # until it is fitted
     bridge.fit(captions, photos)
     assert (captions * photos).sum(1).max() < 0.3
@@ -221,7 +228,8 @@ def test_the_bridge_brings_a_photo_close_to_its_caption(memory, share):
 
 def test_readers_meet_no_invented_name_and_no_word_twice_in_a_passage():
     pieces = ["", "Beer", " beer", " beers", " and", " Lis", " Lisbon", " L", " Paris", " Christmas"]
-    bans, log_probs = Bans(Vocabulary(pieces, 0)), torch.zeros(len(pieces))
+    bans = Bans(Vocabulary(pieces, 0))
+    log_probs = torch.zeros(len(pieces))
     assert [pieces[token] for token in bans.invented_names(Brief((), "lisbon trip"))] == [" L", " Paris"]
     bans.echoes(Draft(Row(0), (1, 4)), log_probs)
     assert log_probs.isinf().nonzero().flatten().tolist() == [1, 2, 3]
@@ -234,7 +242,8 @@ def test_a_banned_word_cannot_open_a_passage_either():
 
 
 def test_only_captions_get_noise_and_only_in_training():
-    bridge, vectors = Bridge(4096, noise=0.5, memory=0, memory_share=1), torch.zeros(2, 4096)
+    bridge = Bridge(4096, noise=0.5, memory=0, memory_share=1)
+    vectors = torch.zeros(2, 4096)
     is_caption = torch.tensor([True, False])
     assert bridge.blur(vectors, is_caption).norm(dim=1).tolist() == pytest.approx([0.5, 0], abs=0.03)
     assert not bridge.eval().blur(vectors, is_caption).any()

@@ -53,7 +53,8 @@ def test_each_row_of_the_curriculum(done, expected):
 
 
 def test_a_visit_to_the_captions_that_does_not_help_begins_the_last_stage():
-    settings, done = DataSettings(contrast_from=9), "D9 D8 S5 S6 D8"
+    settings = DataSettings(contrast_from=9)
+    done = "D9 D8 S5 S6 D8"
     assert next_stage(epochs(f"{done} S5"), settings, 13) == "contrast"
     assert next_stage(epochs(f"{done} S4"), settings, 13) == "stories"
     assert next_stage(epochs(f"{done} S5 C1 C1 C1 C1"), settings, 13) is None
@@ -86,7 +87,8 @@ def test_a_run_ends_within_its_epochs_and_reaches_only_what_was_prepared(setting
 
 def test_the_paper_recipe_has_the_papers_settings():
     recipe = read_recipe("prefix-paper", {})
-    train, model = recipe.train, recipe.model
+    train = recipe.train
+    model = recipe.model
     assert (model, recipe.data) == (type(model)(), DataSettings())  # nothing of ours is turned on
     assert (model.prefix_length, model.layers, model.heads, model.context_length) == (20, 8, 8, 1)
     assert (train.batch_size, train.epochs, train.learning_rate, train.weight_decay) == (50, 10, 2e-5, 1e-4)
@@ -105,10 +107,12 @@ def weights(run):
 @pytest.fixture(scope="module", params=["none", "before", "after"])
 def trained(request, tmp_path_factory, captioned, frozen):
     """The paper's recipe in each placement, and what the trainer was handed."""
-    seen, fit = {"batches": []}, Trainer.fit
+    seen = {"batches": []}
+    fit = Trainer.fit
 
     def watched(trainer, plan):
-        model, learn = trainer._descent._storyteller, trainer._objective.learn
+        model = trainer._descent._storyteller
+        learn = trainer._objective.learn
         parts = {"gpt2": model._language.model, "encoder": model.encoder._model, "network": model.network}
         before = {name: {k: v.clone() for k, v in part.state_dict().items()} for name, part in parts.items()}
         trainer._objective.learn = lambda *given: seen["batches"].append(given[1]) or learn(*given)
@@ -272,7 +276,8 @@ def test_a_frozen_model_of_the_same_width_is_refused_naming_both(small, frozen, 
 
 
 def test_a_moved_model_tells_the_same_story_with_its_own_preprocessing(small, frozen, tmp_path):
-    photos, copy = album(tmp_path, 3), shutil.copytree(frozen, tmp_path / "frozen")
+    photos = album(tmp_path, 3)
+    copy = shutil.copytree(frozen, tmp_path / "frozen")
     pixels = copy / "siglip" / "preprocessor_config.json"
     pixels.write_text(json.dumps(json.loads(pixels.read_text()) | {"image_mean": [9, 0, -9]}))
     moved = shutil.copytree(small, tmp_path / "moved")
@@ -298,7 +303,8 @@ def test_a_voice_is_refused(small, tmp_path, command):
 
 
 def cues_of(monkeypatch):
-    cues, cue = [], Prefix._cue
+    cues = []
+    cue = Prefix._cue
     monkeypatch.setattr(Prefix, "_cue", lambda *given: cues.append(cue(*given)) or cues[-1])
     return cues
 
@@ -306,10 +312,12 @@ def cues_of(monkeypatch):
 def test_the_album_text_is_the_same_in_training_and_in_telling(data, frozen, tmp_path, monkeypatch):
     description = "We rowed. " + "so " * 70  # the authors' code cuts this one only when telling
     row = read_rows(data)[0] | {"title": "Lake", "description": description}
-    own, cues = write_rows(data.with_name("described.jsonl"), [row]), cues_of(monkeypatch)
+    own = write_rows(data.with_name("described.jsonl"), [row])
+    cues = cues_of(monkeypatch)
     run = train("prefix-paper", own, tmp_path / "run", frozen, train__epochs=1, **PAPER)
     assert cues[0].context == f"Lake. {description.strip()}"
-    trained_on, cues[:] = cues[0], []
+    trained_on = cues[0]
+    cues[:] = []
     (story,) = taleframe.generate(run, data=own, out=tmp_path / "told.jsonl")
     assert cues[0].context == trained_on.context
     assert [cue.context for cue in cues[1:]] == list(story.sentences[:-1])
@@ -318,8 +326,11 @@ def test_the_album_text_is_the_same_in_training_and_in_telling(data, frozen, tmp
 def test_a_model_for_readers_learns_titles_and_no_placeholder_or_slur(
     captioned, frozen, tmp_path, monkeypatch
 ):
-    rows, learnt, read = read_rows(captioned)[1:4], set(), Prefix.read
-    rows[0]["sentences"][1], rows[1]["sentences"][2] = "[male] lit the candles.", "What a bitch."
+    rows = read_rows(captioned)[1:4]
+    learnt = set()
+    read = Prefix.read
+    rows[0]["sentences"][1] = "[male] lit the candles."
+    rows[1]["sentences"][2] = "What a bitch."
 
     def reading(model, examples):
         learnt.update(

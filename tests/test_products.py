@@ -32,7 +32,8 @@ def hastened(model):
     "cut", [lambda x: x, lambda x: x[:, -1], lambda x: x.transpose(0, 1), lambda x: x[0, 0], lambda x: x[:0]]
 )
 def test_results_and_gradients_are_torchs_own(plain, cut):
-    fast, rows = hastened(plain), torch.randn(3, 5, 12, requires_grad=True)
+    fast = hastened(plain)
+    rows = torch.randn(3, 5, 12, requires_grad=True)
     assert not {*map(type, fast)} & {*map(type, plain)}
     results = [model(cut(rows)) for model in (fast, plain)]
     torch.testing.assert_close(*results)
@@ -50,7 +51,8 @@ def test_padded_rows_leave_no_trace_and_results_can_be_changed_in_place(plain):
 
 @pytest.mark.parametrize("thawed", ["weight", "bias"])
 def test_a_layer_that_is_thawed_learns(plain, thawed):
-    models, rows = (hastened(plain), plain), torch.randn(4, 12)
+    models = (hastened(plain), plain)
+    rows = torch.randn(4, 12)
     for model in models:
         getattr(model[1], thawed).requires_grad_(True)
         model(rows).sum().backward()

@@ -14,7 +14,8 @@ METEOR = ["meteor"] if shutil.which("java") else []
 
 
 def arel(real_data, shape, metrics, **options):
-    file, data = real_data / "outputs" / f"arel.{shape}", real_data / "vist"
+    file = real_data / "outputs" / f"arel.{shape}"
+    data = real_data / "vist"
     return score(file, data=data, subset=True, idf="evaluated", metrics=metrics, resamples=1, **options)
 
 

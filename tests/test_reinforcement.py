@@ -26,7 +26,8 @@ from taleframe.training.loop import Trainer
 from taleframe.training.recipe import Reinforcement, read_recipe
 from taleframe.training.reinforcement import Reinforced
 
-CPU, VIEWS = Runtime.choose("cpu"), ("a lake", "a boat")
+CPU = Runtime.choose("cpu")
+VIEWS = ("a lake", "a boat")
 HUMAN = Example(Brief(VIEWS), ("red", "blue"))
 
 
@@ -152,7 +153,8 @@ def test_a_blend_lies_between_the_two_stages(frozen, captioned, tmp_path):
 def test_a_stopped_run_carries_on_to_the_same_weights(
     frozen, captioned, tarn_run, tmp_path, monkeypatch, stop_at
 ):
-    step, taken = Trainer._step, itertools.count(1)
+    step = Trainer._step
+    taken = itertools.count(1)
 
     def interrupted(*arguments):
         if next(taken) == stop_at:
@@ -203,7 +205,9 @@ def test_any_trained_storyteller_can_be_reinforced(trained, frozen, captioned, t
 
 def test_a_story_is_learnt_with_the_chances_that_drew_it_in_any_batch(trained, monkeypatch):
     storyteller = Teller(ModelFolder.find(trained[2]), CPU, None).storyteller
-    brief, extend, ended = Brief(VIEWS, voice="we"), Chooser.extend, {}
+    brief = Brief(VIEWS, voice="we")
+    extend = Chooser.extend
+    ended = {}
 
     def noted(*arguments):
         draft = extend(*arguments)
@@ -214,7 +218,8 @@ def test_a_story_is_learnt_with_the_chances_that_drew_it_in_any_batch(trained, m
     with storyteller.using(FeatureStore(storyteller.encoder, None)):
         torch.manual_seed(0)
         told = learner(storyteller, len, max_tokens=6).sample([brief] * 6)
-        together, alone = storyteller.log_probs(told), [storyteller.log_probs([each])[0] for each in told]
+        together = storyteller.log_probs(told)
+        alone = [storyteller.log_probs([each])[0] for each in told]
     for (story, passage), drawn in ended.items():
         assert together[story][passage].sum().item() == pytest.approx(drawn, abs=1e-3)
         assert alone[story][passage].sum().item() == pytest.approx(drawn, abs=1e-3)

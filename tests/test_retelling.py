@@ -33,7 +33,8 @@ def test_the_story_carries_on_from_what_is_kept(model, photos):
 
 
 def test_another_passage_is_none_of_those_turned_down(model, photos):
-    story, versions = model.tell(photos), []
+    story = model.tell(photos)
+    versions = []
     for _ in range(4):
         versions.append(story.sentences[1])
         story = model.tell(photos, keep=story.sentences[:1], avoid=versions)
@@ -41,7 +42,8 @@ def test_another_passage_is_none_of_those_turned_down(model, photos):
 
 
 def test_a_photo_is_encoded_again_only_when_it_has_changed(model, tmp_path, monkeypatch):
-    encoder, seen = model._teller.storyteller.encoder, []
+    encoder = model._teller.storyteller.encoder
+    seen = []
     encode = encoder.encode
     monkeypatch.setattr(encoder, "encode", lambda pictures: seen.extend(pictures) or encode(pictures))
     story = model.tell(album(tmp_path, 2, first_seed=700))

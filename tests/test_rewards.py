@@ -33,7 +33,8 @@ class Compass:
     """Gives a text the direction of its last word, so that each cosine is known."""
 
     name = identity = "compass"
-    calls, batch_size = 0, 1
+    calls = 0
+    batch_size = 1
 
     def __init__(self, *_):
         self.angles = {"lake": 0, "boat": 60, "cake": 90, "hill": 180}
@@ -77,7 +78,8 @@ def test_smoothed_bleu_equals_nltk(text, references):
 
 
 def test_bleu_is_of_the_whole_story_unless_asked_by_passage():
-    told, human = ["we rowed out", "we swam"], ["we rowed out", "it rained hard"]
+    told = ["we rowed out", "we swam"]
+    human = ["we rowed out", "it rained hard"]
     # 3 of 5 words, 2 of 4 pairs, 1 of 3 triples, and half a match for 2 fours; 5 words against 6.
     whole = math.exp(1 - 6 / 5) * (3 / 5 * 2 / 4 * 1 / 3 * 0.5 / 2) ** 0.25
     assert one("bleu", told, human) == pytest.approx([whole, whole])
@@ -110,7 +112,8 @@ def test_relevance_names_its_extra(monkeypatch):
 
 
 def test_coherence_is_the_chance_that_a_passage_comes_next(frozen):
-    told, folder = ["we rowed out .", "a heron watched us from the reeds ."], frozen / "bert"
+    told = ["we rowed out .", "a heron watched us from the reeds ."]
+    folder = frozen / "bert"
     model, tokenizer = (
         kind.from_pretrained(folder) for kind in (tf.BertForNextSentencePrediction, tf.AutoTokenizer)
     )

@@ -37,7 +37,8 @@ def test_json_has_a_signature_intervals_and_reasons(score):
     assert (first["name"], first["n"], list(first["scores"])) == ("ours", 3, ["bleu-4", "cider", "rovist-nr"])
     parts = r"protocol:album\|split:test\|n:3\|refs:\w{8}\|tok:vist\|idf:split-3-\w{8}\|meteor:none"
     assert re.fullmatch(rf"{parts}\|resamples:1000@0\|version:{taleframe.__version__}", first["signature"])
-    cider, undefined = first["scores"]["cider"], second["scores"]["rovist-nr"]
+    cider = first["scores"]["cider"]
+    undefined = second["scores"]["rovist-nr"]
     assert (
         cider["low"] < cider["value"] < cider["high"] and second["scores"]["cider"]["difference"]["value"] < 0
     )
@@ -47,7 +48,8 @@ def test_json_has_a_signature_intervals_and_reasons(score):
 @pytest.mark.parametrize("format", ["table", "md", "latex", "html"])
 def test_each_table_has_the_figures_the_reasons_and_the_signature(score, format):
     first = json.loads(score("--format", "json").out)["systems"][0]
-    cider, written = first["scores"]["cider"], score("--format", format).out
+    cider = first["scores"]["cider"]
+    written = score("--format", format).out
     assert f"{cider['value']:.2f}" in written and f"[{cider['low']:.2f}, {cider['high']:.2f}]" in written
     assert first["signature"] in written and "under two sentences" in written
 

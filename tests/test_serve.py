@@ -116,10 +116,8 @@ def test_capture_time_orders_unless_one_photo_lacks_it_or_names_are_asked_for(cl
         "IMG_10.jpg": exif("2024:05:01 11:00:00", offset="+00:00", fraction="2"),
         "IMG_2.jpg": exif("2024:05:01 11:00:00", offset="+00:00", fraction="7"),
     }
-    photos, by_name = (
-        [save(tmp_path / name, exif=tags) for name, tags in sorted(times.items())],
-        list(times)[::-1],
-    )
+    photos = [save(tmp_path / name, exif=tags) for name, tags in sorted(times.items())]
+    by_name = list(times)[::-1]
     assert arranged(client, photos) == (list(times), "time")
     assert arranged(client, photos, order="name") == (by_name, "name")
     assert arranged(client, [*photos, save(tmp_path / "z.jpg")]) == ([*by_name, "z.jpg"], "name")
@@ -133,7 +131,8 @@ def test_three_hundred_photos_give_a_varied_five_in_order(client, tmp_path):
 def test_no_position_is_served_or_exported_and_markup_stays_text(client, tmp_path):
     (tags := exif("2024:05:01 10:00:00")).get_ifd(ExifTags.IFD.GPSInfo)[ExifTags.GPS.GPSMapDatum] = "Secret"
     photo = save(tmp_path / "a.jpg", exif=tags)
-    (key,), text = uploaded(client, [photo]), "<script>{{ 7*7 }} *x* <image>"
+    (key,) = uploaded(client, [photo])
+    text = "<script>{{ 7*7 }} *x* <image>"
     assert b"Secret" in photo.read_bytes() and b"Secret" not in client.get(f"/api/photos/{key}").content
     assert told(client, photos=[key], title=text)["state"] == "done"
     story = {"title": text, "photos": [{"id": key, "name": "<b>).jpg", "passage": text}]}
@@ -167,7 +166,8 @@ def test_prepared_photos_are_told_and_retold_without_encoding(client, tmp_path, 
 
 
 def test_words_show_as_they_come_and_a_full_queue_refuses(client, tmp_path, monkeypatch):
-    tell, go_on = Teller.tell, threading.Event()
+    tell = Teller.tell
+    go_on = threading.Event()
 
     def slowly(*arguments):
         return tell(

@@ -24,8 +24,10 @@ class Counting:
 
     def __init__(self, name="mean", stop_after=None, batch_size=1):
         self.name = self.identity = name
-        self.batch_size, self.batches = batch_size, []
-        self.calls, self.stop_after = 0, stop_after
+        self.batch_size = batch_size
+        self.batches = []
+        self.calls = 0
+        self.stop_after = stop_after
 
     def encode(self, pictures):
         if self.calls == self.stop_after:
@@ -36,17 +38,20 @@ class Counting:
 
 
 def test_photos_are_encoded_in_batches_around_a_broken_one(tmp_path):
-    photos, encoder = album(tmp_path, 6), Counting(batch_size=3)
+    photos = album(tmp_path, 6)
+    encoder = Counting(batch_size=3)
     photos[-1].write_bytes(b"")
     with FeatureStore(encoder, None) as batched, FeatureStore(Counting(), None) as single:
-        (ours, errors), (theirs, _) = batched.fill(photos), single.fill(photos)
+        (ours, errors) = batched.fill(photos)
+        (theirs, _) = single.fill(photos)
         assert all(torch.equal(ours[photo].load(), theirs[photo].load()) for photo in photos[:-1])
     assert encoder.batches == [3, 2]
     assert [error.path for error in errors] == photos[-1:]
 
 
 def test_features_are_keyed_by_content(tmp_path):
-    encoder, (first, second) = Counting(), album(tmp_path, 2)
+    encoder = Counting()
+    (first, second) = album(tmp_path, 2)
     with FeatureStore(encoder, tmp_path / "f") as store:
         before = store.fill([first, second])[0][first].load()
     renamed = second.rename(tmp_path / "renamed.jpg")
@@ -57,7 +62,9 @@ def test_features_are_keyed_by_content(tmp_path):
 
 
 def test_a_photo_is_read_again_only_if_its_file_has_changed(tmp_path, monkeypatch):
-    encoder, (first, second), read = Counting(), album(tmp_path, 2), []
+    encoder = Counting()
+    (first, second) = album(tmp_path, 2)
+    read = []
     monkeypatch.setattr(store_module, "_SETTLED_SECONDS", 0.05)
     monkeypatch.setattr(store_module, "opened", lambda photo: read.append(photo) or opened(photo))
     time.sleep(0.1)
@@ -73,7 +80,8 @@ def test_a_photo_is_read_again_only_if_its_file_has_changed(tmp_path, monkeypatc
 
 
 def test_a_store_from_before_stamps_keeps_its_features(tmp_path):
-    encoder, photos = Counting(), album(tmp_path, 2)
+    encoder = Counting()
+    photos = album(tmp_path, 2)
     for _ in range(2):
         with FeatureStore(encoder, tmp_path / "f") as store:
             assert len(store.fill(photos)[0]) == 2
@@ -83,7 +91,8 @@ def test_a_store_from_before_stamps_keeps_its_features(tmp_path):
 
 
 def test_extraction_carries_on_after_a_stop(tmp_path):
-    photos, encoder = album(tmp_path, 5), Counting()
+    photos = album(tmp_path, 5)
+    encoder = Counting()
     with pytest.raises(KeyboardInterrupt), FeatureStore(Counting(stop_after=3), tmp_path / "f") as store:
         store.fill(photos)
     with FeatureStore(encoder, tmp_path / "f") as store:
@@ -119,7 +128,8 @@ def folder(run, tmp_path):
 
 
 def test_a_moved_model_folder_tells_the_same_story(model, folder, base, tmp_path):
-    photos, expected = album(tmp_path, 2), model.tell(album(tmp_path, 2))
+    photos = album(tmp_path, 2)
+    expected = model.tell(album(tmp_path, 2))
     assert taleframe.tell(photos, model=folder, precision="float32") == expected
     copy = shutil.copytree(base, tmp_path / "base")
     assert taleframe.tell(photos, model=folder, precision="float32", base=copy) == expected

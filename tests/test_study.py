@@ -259,7 +259,8 @@ def test_the_researcher_s_texts_and_practice_replace_the_defaults(tmp_path):
     with serving(
         study(tmp_path, texts=tmp_path / "mine.toml", practice=write_rows(tmp_path / "p.jsonl", [row]))
     ) as client:
-        texts, (first, second) = client.get("/api/texts").json(), work(client, "p", steps=1)
+        texts = client.get("/api/texts").json()
+        (first, second) = work(client, "p", steps=1)
     assert (texts["consent"], texts["scales"]["grounding"]["name"]) == ("6 stories", "Fit") and texts[
         "thanks"
     ]

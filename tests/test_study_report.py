@@ -44,7 +44,8 @@ def test_the_statistics_are_those_of_item_means(tmp_path):
     assert [found["anova"]["f"], found["anova"]["p"]] == pytest.approx(list(stats.f_oneway(*groups)))
     interval = stats.ttest_1samp(groups[1], 0).confidence_interval()
     assert list(found["means"]["b"].values()) == pytest.approx([np.mean(groups[1]), *interval, 8])
-    tukey, pair = stats.tukey_hsd(*groups), found["tukey"][1]
+    tukey = stats.tukey_hsd(*groups)
+    pair = found["tukey"][1]
     expected = [tukey.statistic[0, 2], tukey.confidence_interval().low[0, 2], tukey.pvalue[0, 2]]
     assert (pair["system"], pair["less"]) == ("a", "c")
     assert [pair["difference"], pair["low"], pair["p"]] == pytest.approx(expected)

@@ -112,7 +112,9 @@ def test_a_run_that_ignores_its_photos_is_marked(swept):
 
 
 def test_a_moved_sweep_repeats_only_what_is_missing(swept, grid, captioned, tmp_path, monkeypatch):
-    out, told, generate = shutil.copytree(swept[0], tmp_path / "moved"), [], generation.generate
+    out = shutil.copytree(swept[0], tmp_path / "moved")
+    told = []
+    generate = generation.generate
     (lost := min(out.glob("runs/*/stories/captions-top-k*"))).unlink()
     monkeypatch.setattr(training, "train", lambda *_: pytest.fail("trained again"))
     monkeypatch.setattr(generation, "generate", lambda *a, **k: told.append(a[2]) or generate(*a, **k))
@@ -209,7 +211,8 @@ def test_a_narrower_report_keeps_no_older_table(swept, grid, captioned, tmp_path
 
 
 def test_a_grid_as_people_type_it(tmp_path):
-    clean, typed = tmp_path / "a.toml", tmp_path / "b.toml"
+    clean = tmp_path / "a.toml"
+    typed = tmp_path / "b.toml"
     clean.write_text('recipe = "prefix-brief"\n[vary]\ntrain.epochs = [1, 2]\n')
     typed.write_bytes(b'\xef\xbb\xbfRecipe = "Prefix-Brief"\r\n\r\n[Vary]\r\n"Train.Epochs" = [1, 2,]\r\n')
     assert read_grid(typed, {}, {}).rows == read_grid(clean, {}, {}).rows

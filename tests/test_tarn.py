@@ -28,7 +28,8 @@ from taleframe.storytellers.tarn.warm_start import warm_start
 from taleframe.training.objective import Likelihood
 from taleframe.training.recipe import read_recipe
 
-CPU, LIKELIHOOD_ONLY = Runtime.choose("cpu"), {"reinforce__epochs": 0}
+CPU = Runtime.choose("cpu")
+LIKELIHOOD_ONLY = {"reinforce__epochs": 0}
 TOLD = [[(2, 3, 4, 0), (0,), (3, 0)], [(4, 4, 2, 3, 2, 0)], [(2, 0), (3, 3, 3)]]  # the last is cut off
 
 
@@ -46,8 +47,11 @@ def albums(*lengths):
 
 
 def tell(network, vocabulary, photos, seeds=None, **changes):
-    stories, decoding = [[] for _ in photos], Decoding(**{"max_tokens": 6, "beam_no_repeat": 0} | changes)
-    stepper, lengths, known = TarnStepper(network, photos), list(map(len, photos)), Banned([[UNKNOWN]] * 9)
+    stories = [[] for _ in photos]
+    decoding = Decoding(**{"max_tokens": 6, "beam_no_repeat": 0} | changes)
+    stepper = TarnStepper(network, photos)
+    lengths = list(map(len, photos))
+    known = Banned([[UNKNOWN]] * 9)
     for at, passage in decode(stepper, vocabulary, decoding, lengths, seeds or range(9), [known]):
         stories[at].append(passage)
     return stories
@@ -62,16 +66,20 @@ def test_the_paper_s_network_has_its_sizes():
 
 
 def test_a_batch_equals_two_plain_lstm_cells_on_each_story_alone():
-    network, photos = network_for(3)[0], albums(3, 1, 2)
+    network = network_for(3)[0]
+    photos = albums(3, 1, 2)
     worker = nn.LSTMCell(5 + 6 + 4, 6)
     worker.weight_ih.data = torch.cat([network.worker_task.weight, network.worker_word.weight], dim=1)
-    worker.bias_ih.data, worker.bias_hh.data = network.worker_task.bias, network.worker_word.bias
+    worker.bias_ih.data = network.worker_task.bias
+    worker.bias_hh.data = network.worker_word.bias
     worker.weight_hh.data = network.worker_state.weight
     for own, story, found in zip(photos, TOLD, network(photos, TOLD), strict=True):
-        manager, summary = (network.manager_start(own.mean(0)).tanh(), torch.zeros(6)), torch.zeros(6)
+        manager = (network.manager_start(own.mean(0)).tanh(), torch.zeros(6))
+        summary = torch.zeros(6)
         for photo, passage, log_probs in zip(own, story, found, strict=True):
             manager = network.manager(torch.cat([own.mean(0), photo, summary]), manager)
-            task, expected = torch.cat([photo, manager[0]]), []
+            task = torch.cat([photo, manager[0]])
+            expected = []
             state = network.worker_start(task).tanh(), torch.zeros(6)
             for before, token in zip((network.start, *passage), passage, strict=False):
                 state = worker(torch.cat([task, network.embedding.weight[before]]), state)
@@ -84,14 +92,16 @@ def test_a_batch_equals_two_plain_lstm_cells_on_each_story_alone():
     "changes", [{"decoder": name} for name in CHOOSERS] + [{"decoder": "beam", "whole_story": True}]
 )
 def test_the_batch_changes_no_story(changes):
-    photos, made = albums(3, 1, 5, 2), network_for(8)
+    photos = albums(3, 1, 5, 2)
+    made = network_for(8)
     together = tell(*made, photos, guidance=0.3, **changes)
     assert list(map(len, together)) == [3, 1, 5, 2]
     assert together == [tell(*made, [own], [at], guidance=0.3, **changes)[0] for at, own in enumerate(photos)]
 
 
 def test_a_wide_story_beam_finds_the_best_story_where_one_for_each_passage_may_not():
-    passages, differed = [(END,), *itertools.product((2, 3), (END, 2, 3))], 0
+    passages = [(END,), *itertools.product((2, 3), (END, 2, 3))]
+    differed = 0
 
     def last_score(log_probs):
         scores = []
@@ -100,7 +110,8 @@ def test_a_wide_story_beam_finds_the_best_story_where_one_for_each_passage_may_n
         return scores[-1]
 
     for seed in range(8):
-        (network, vocabulary), photos = network_for(2, seed), albums(3)
+        (network, vocabulary) = network_for(2, seed)
+        photos = albums(3)
         stories = list(itertools.product(passages, repeat=3))
         scores = list(map(last_score, network(photos * len(stories), stories)))
         best = [tuple(filter(None, own)) for own in stories[scores.index(max(scores))]]
@@ -179,7 +190,8 @@ def test_a_resnet_leaves_out_stories_that_have_only_captions(frozen, captioned, 
 
 @pytest.mark.parametrize("name", ["resnet", pytest.param("microsoft/resnet-50", marks=pytest.mark.real)])
 def test_resnet_features_are_the_last_block_averaged_and_not_rescaled(frozen, name):
-    source, picture = name if "/" in name else str(frozen / name), scene(0)
+    source = name if "/" in name else str(frozen / name)
+    picture = scene(0)
     pixels = tf.ConvNextImageProcessorPil.from_pretrained(source)(picture, return_tensors="pt")
     expected = tf.ResNetModel.from_pretrained(source)(**pixels).last_hidden_state.mean((2, 3))
     assert torch.allclose(load_pooled(source, CPU, "").encode([picture]), expected, atol=1e-4)
@@ -221,7 +233,8 @@ def test_the_small_recipe_passes_through_its_stages_and_names_a_topic(frozen, ca
 
 @pytest.mark.real
 def test_the_paper_s_recipe_runs_on_a_real_resnet(tmp_path):
-    photos, sentences = list(map(str, sorted(SAMPLES.glob("*.jpg"))[:3])), STORIES[0]
+    photos = list(map(str, sorted(SAMPLES.glob("*.jpg"))[:3]))
+    sentences = STORIES[0]
     (data := tmp_path / "own.jsonl").write_text(
         json.dumps({"id": "a", "photos": photos, "sentences": sentences})
     )

@@ -33,7 +33,8 @@ def photos(tmp_path):
 @pytest.fixture
 def held(monkeypatch):
     """Holds a story in its second passage until it is set."""
-    tell, go_on = Teller.tell, threading.Event()
+    tell = Teller.tell
+    go_on = threading.Event()
 
     def slowly(*arguments):
         return tell(*arguments[:-1], lambda told: (arguments[-1](told), any(told[1:]) and go_on.wait()))
@@ -193,10 +194,8 @@ def test_a_folder_gives_five_of_its_photos_and_names_a_broken_one(visit, address
     if how == "picked":
         page.set_input_files("#folder", tmp_path)
     else:
-        mouse, data = (
-            page.context.new_cdp_session(page),
-            {"items": [], "files": [str(tmp_path)], "dragOperationsMask": 1},
-        )
+        mouse = page.context.new_cdp_session(page)
+        data = {"items": [], "files": [str(tmp_path)], "dragOperationsMask": 1}
         for kind in ("dragEnter", "dragOver", "drop"):
             mouse.send("Input.dispatchDragEvent", {"type": kind, "x": 300, "y": 300, "data": data})
     says(page, "Chose 5 of 11 photos. Ordered by name")

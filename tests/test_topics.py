@@ -103,7 +103,8 @@ def test_frequent_candidates_are_content_words_by_count():
 
 
 def test_the_visual_topic_is_closest_on_average_and_not_to_any_one_photo():
-    photos, between = torch.tensor([[1.0, 0], [0, 1]]), [0.6, 0.8]
+    photos = torch.tensor([[1.0, 0], [0, 1]])
+    between = [0.6, 0.8]
     found = Closeness(torch.tensor([[1.0, 0], between]))(photos, torch.tensor([False, False]))
     assert found.tolist() == pytest.approx([0.5, 0.7])
 
@@ -123,7 +124,8 @@ def test_an_album_gets_the_user_s_topics_and_leaves_no_photo_in_the_cache(topics
 
     album(tmp_path / "trip", 2, first_seed=900)
     (tmp_path / "mine.txt").write_text("lake\ncake\n")
-    before, result = cached(), topics(tmp_path / "trip", "--candidates", tmp_path / "mine.txt")
+    before = cached()
+    result = topics(tmp_path / "trip", "--candidates", tmp_path / "mine.txt")
     assert result.out.splitlines()[1] in ("trip   lake, cake", "trip   cake, lake")
     assert cached() == before
 
@@ -147,7 +149,8 @@ def test_with_tags_only_an_album_s_own_compete(frozen, data, tmp_path):
 
 
 def test_ids_stories_and_topics_stay_text(topics, tmp_path):
-    (photo,), mine = album(tmp_path, 1), tmp_path / "mine.txt"
+    (photo,) = album(tmp_path, 1)
+    mine = tmp_path / "mine.txt"
     mine.write_text("=1+<b>")
     data = write_rows(
         tmp_path / "d.jsonl", [{"id": "@<i>", "photos": [photo.name], "text": "A <u>red boat."}]

@@ -61,7 +61,8 @@ def test_a_run_learns_its_stories_by_heart(base, data, tmp_path):
 
 
 def test_a_run_records_its_losses_and_what_it_used(run):
-    log, record = read_rows(run / "log.jsonl"), json.loads((run / "run.json").read_text())
+    log = read_rows(run / "log.jsonl")
+    record = json.loads((run / "run.json").read_text())
     assert [line["step"] for line in log] == list(range(1, len(log) + 1))
     assert [line["epoch"] for line in log if "validation_loss" in line] == [0, 1]
     assert (record["precision"], record["stories"]) == ("float32", {"from_photos": 5, "from_captions": 0})
@@ -95,7 +96,8 @@ def test_a_finished_run_is_left_alone_and_another_recipe_is_refused(train, run, 
 
 
 def test_a_run_is_not_resumed_on_other_photos(train, run, tmp_path):
-    data, copy = stories_file(tmp_path), shutil.copytree(run, tmp_path / "run")
+    data = stories_file(tmp_path)
+    copy = shutil.copytree(run, tmp_path / "run")
     save(tmp_path / "photos/1-1.jpg", scene(99))
     assert train(copy, data).refused("other stories or photos")
 

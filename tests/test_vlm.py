@@ -42,10 +42,8 @@ def test_a_photo_is_one_tile_with_the_stock_pixels(backbone):
 
 
 def test_the_parts_give_the_logits_of_the_whole_model(base, backbone, tmp_path):
-    photo, whole = (
-        save(tmp_path / "a.png", scene(1, size=(SIDE, SIDE))),
-        AutoModelForImageTextToText.from_pretrained(base),
-    )
+    photo = save(tmp_path / "a.png", scene(1, size=(SIDE, SIDE)))
+    whole = AutoModelForImageTextToText.from_pretrained(base)
     with FeatureStore(backbone.encoder, None) as store:
         (feature,) = store.fill([photo])[0].values()
         (ours,), _ = backbone.language.read([[0, 2, feature, 2, 77]], [[4]])
@@ -67,7 +65,8 @@ def test_the_merged_adapter_steps_as_the_trained_one_scores(base):
     assert not torch.allclose(scored[0], untrained[0], atol=0.1)
 
     merged = Vlm.restore(trained.config(), trained.weights(), CPU, None)
-    stepper, told = merged.stepper([example.brief]), ()
+    stepper = merged.stepper([example.brief])
+    told = ()
     for text, expected in zip(example.passages, scored, strict=True):
         passage = merged._prompter.passage(text)
         steps = [stepper.start([Row(0, told)]), *(stepper.feed([token]) for token in passage)]
@@ -133,7 +132,8 @@ def test_one_passage_a_photo(model, tmp_path, count):
 
 
 def test_the_photos_the_title_and_the_voice_all_reach_the_model(model, tmp_path):
-    one, two = album(tmp_path / "a", 2), album(tmp_path / "b", 2, first_seed=5)
+    one = album(tmp_path / "a", 2)
+    two = album(tmp_path / "b", 2, first_seed=5)
     asked = [(one, "A", "we"), (two, "A", "we"), (one, "Lake trip", "we"), (one, "A", "they")]
     assert len({model.tell(p, title=title, voice=voice).sentences for p, title, voice in asked}) == 4
 

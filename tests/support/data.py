@@ -38,7 +38,8 @@ def captioned_file(folder, validation=3):
     """Captions for all; photos for one train story, and for the two test stories."""
     rows = []
     for n, split in enumerate(["train"] * 6 + ["val"] * validation + ["test"] * 2):
-        sentences, photos = STORIES[n % 6], [f"photos/{n}-{at}.jpg" for at in range(3)]
+        sentences = STORIES[n % 6]
+        photos = [f"photos/{n}-{at}.jpg" for at in range(3)]
         for at, photo in enumerate(photos if n == 0 or split == "test" else []):
             save(folder / photo, scene(10 * n + at))
         shown = [[" ".join(sentence.split()[-3:])] for sentence in sentences]

@@ -14,7 +14,8 @@ from taleframe.training.descent import Descent
 
 
 def kill_at(fatal):
-    step, taken = Descent.step, []
+    step = Descent.step
+    taken = []
 
     def counted(*given):
         taken.append(None)

@@ -5,7 +5,10 @@ import pillow_heif
 from PIL import ExifTags, Image
 
 SAMPLES = Path(__file__).parents[2] / "examples" / "launch-day"
-RED, GREEN, BLUE, YELLOW = (220, 30, 30), (30, 180, 60), (30, 50, 220), (240, 220, 40)
+RED = (220, 30, 30)
+GREEN = (30, 180, 60)
+BLUE = (30, 50, 220)
+YELLOW = (240, 220, 40)
 TAGS = ExifTags.Base
 
 

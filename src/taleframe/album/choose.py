@@ -12,7 +12,8 @@ from PIL import Image, ImageFilter
 from taleframe.album.order import Photo
 
 THUMBNAIL_SIDE = 96
-_LOOKS, _LOOKS_FOR_EACH_CHOSEN = 60, 4
+_LOOKS = 60
+_LOOKS_FOR_EACH_CHOSEN = 4
 _NEAR_DUPLICATE = 0.22  # a burst's frames are closer than this, and different scenes seldom are
 
 
@@ -34,7 +35,8 @@ class Look:
 
     def distance(self, other: "Look") -> float:
         """0 for the same picture, and about 1 for unrelated ones."""
-        colour, shape = np.abs(self.layout - other.layout).mean(), np.linalg.norm(self.shape - other.shape)
+        colour = np.abs(self.layout - other.layout).mean()
+        shape = np.linalg.norm(self.shape - other.shape)
         return float(2 * colour + 0.45 * shape)
 
 
@@ -70,7 +72,8 @@ def _sample(
 
     A gap between two near-duplicates is probably one burst, so a long burst does not use up the budget.
     """
-    looks, tried = dict[int, Look](), set[int]()
+    looks = dict[int, Look]()
+    tried = set[int]()
 
     def look_at(at: int) -> None:
         tried.add(at)

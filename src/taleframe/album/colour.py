@@ -29,6 +29,7 @@ def to_srgb(picture: Image.Image, profile: bytes | None) -> Image.Image:
     """Apply the embedded colour profile: phones shoot in Display P3, and print files are CMYK."""
     if profile:
         with suppress(ImageCms.PyCMSError, OSError):  # viewers ignore a damaged profile too
-            source, target = io.BytesIO(profile), ImageCms.createProfile("sRGB")
+            source = io.BytesIO(profile)
+            target = ImageCms.createProfile("sRGB")
             picture = ImageCms.profileToProfile(picture, source, target, outputMode="RGB") or picture
     return picture.convert("RGB")

@@ -106,7 +106,9 @@ def _scaled(picture: Image.Image, scale: float) -> tuple[int, int]:
 
 def _pixels(path: Path, source: ImageFile.ImageFile, size: tuple[int, int]) -> Image.Image:
     """Load at the smallest scale that the format offers and that still covers `size`."""
-    cut, height, first_scan = ends_early(source), source.height, source.info.get("first_scan", 0)
+    cut = ends_early(source)
+    height = source.height
+    first_scan = source.info.get("first_scan", 0)
     if cut:
         data = path.read_bytes().rstrip(b"\0")  # an interrupted copy leaves zeros
         source = JpegImageFile(io.BytesIO(data + jpeg.END_MARKER))

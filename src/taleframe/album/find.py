@@ -16,7 +16,8 @@ _SYSTEM_FOLDERS = {"__macosx", "@eadir", "$recycle.bin"}
 
 def find(folder: Path) -> list[Path]:
     """The files with a photo's suffix, in this folder and those below it. Hidden ones are not photos."""
-    photos, entries = list[Path](), 0
+    photos = list[Path]()
+    entries = 0
     for root, folders, names in os.walk(folder, onerror=_warn):
         entries += len(folders) + len(names)
         if entries > MAX_ENTRIES:

@@ -13,18 +13,21 @@ from taleframe.errors import PhotoError, TaleframeError, a_few, one_of
 from taleframe.progress import log, progress
 
 ORDERS = ("time", "name")
-ALL_UP_TO, USUAL_COUNT = 8, 5
+ALL_UP_TO = 8
+USUAL_COUNT = 5
 MAX_PHOTOS = 500  # in one story
 
 
 def gather(sources: Sequence[Path], count: int | str | None = None, order: str | None = None) -> list[Path]:
     """Files keep the order in which they are named. Folders are pooled, ordered and chosen from."""
-    count, order = _count(count), order and one_of("order", order, ORDERS)
+    count = _count(count)
+    order = order and one_of("order", order, ORDERS)
     if not sources:
         raise TaleframeError("There are no photos to tell of. Name a folder or some files.")
     if missing := [source for source in sources if not source.exists()]:
         raise TaleframeError(f"There is no photo or folder at {missing[0]}. Check the path.")
-    folders, files = [s for s in sources if s.is_dir()], [s for s in sources if not s.is_dir()]
+    folders = [s for s in sources if s.is_dir()]
+    files = [s for s in sources if not s.is_dir()]
     if not folders and isinstance(count, int) and count < len(files):
         named = [inspect(file) for file in files]
         return _choose(_ordered(named, order) if order else named, count)

@@ -29,7 +29,8 @@ class Photo:
 def inspect(path: Path) -> Photo:
     """Read the header alone, unless the file looks cut short. Raises `PhotoError`."""
     with opened(path) as source:
-        taken, suspect = _capture_time(source), ends_early(source)
+        taken = _capture_time(source)
+        suspect = ends_early(source)
     if suspect:
         decode(path, 64)
     return Photo(path, taken)

@@ -88,7 +88,8 @@ def tell(
     from taleframe.storytellers.teller import decoding_for, voiced
 
     folder = model_folder(model)
-    story, settings = voiced(folder, story, voice), decoding_for(folder, decoder, decoding or {})
+    story = voiced(folder, story, voice)
+    settings = decoding_for(folder, decoder, decoding or {})
     return load_teller(folder, device, precision, base).tell(story, settings, seed, passages(avoid))
 
 
@@ -127,5 +128,6 @@ def find_topics(
     from taleframe.encoders.runtime import Runtime
     from taleframe.topics.survey import survey
 
-    name, runtime = os.fspath(encoder or ""), Runtime.choose(device, precision)
+    name = os.fspath(encoder or "")
+    runtime = Runtime.choose(device, precision)
     return survey(stories, listed, name, runtime, count=top, captions=captions, private=data is None)

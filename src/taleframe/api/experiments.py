@@ -76,7 +76,8 @@ def generate(
     `format` "challenge" writes the submission format of the 2018 VIST challenge instead.
     """
     format = one_of("format", format, ("jsonl", "challenge"))
-    data, out = user_path(data), user_path(out)
+    data = user_path(data)
+    out = user_path(out)
     if batch_size < 1 or (limit is not None and limit < 1):
         raise TaleframeError("The batch size and the limit must be 1 or more.")
     if out.exists() and not out.is_file():
@@ -141,6 +142,7 @@ def run_sweep(
         k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in given.items() if v is not None
     }
     found = read_grid(grid if isinstance(grid, str) else user_path(grid), replaced, overrides or {})
-    trials, runtime = trials_of(user_path(data), split, from_captions), Runtime.choose(device, precision)
+    trials = trials_of(user_path(data), split, from_captions)
+    runtime = Runtime.choose(device, precision)
     sweep = Sweep(found, user_path(data), user_path(out), trials, runtime, optional_path(features))
     return sweep.listing() if dry_run else sweep.carry_out(batch_size)

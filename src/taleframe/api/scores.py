@@ -54,7 +54,8 @@ def score(
         )
     if not 0 < resamples <= MAX_RESAMPLES or not timeout > 0:
         raise TaleframeError(f"The resamples must be 1 to {MAX_RESAMPLES:,}, and the timeout over 0.")
-    source, names = optional_path(data), metric_names(metrics)
+    source = optional_path(data)
+    names = metric_names(metrics)
     protocol = protocol_for(protocol, source)
     idf = one_of("idf source", idf, ("split", "evaluated"))
     options = Options(
@@ -65,7 +66,8 @@ def score(
         device=device,
         precision=precision,
     )
-    scorer, builder = Scorer(names, options), Builder(punctuation, idf)
+    scorer = Scorer(names, options)
+    builder = Builder(punctuation, idf)
     if source:
         split, human = corpus.read_split(source, split, with_captions="caption-match" in names)
         items = Protocol(protocol, human)

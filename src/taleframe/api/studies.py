@@ -78,12 +78,14 @@ def report_study(
     from taleframe.study.ratings import read_csv
     from taleframe.study.store import Store
 
-    path, names = user_path(source), metric_names(metrics)
+    path = user_path(source)
+    names = metric_names(metrics)
     if path.is_dir():
         if stories or data:
             raise TaleframeError("A study holds its own stories. Leave out --stories and --data.")
         with Store(path, study := Study.open(path)) as store:
-            ratings, told = store.ratings(), measures.material_of(path, study)
+            ratings = store.ratings()
+            told = measures.material_of(path, study)
     elif (stories or data or metrics) and not (stories and data):
         raise TaleframeError("To correlate metrics with a ratings file, give both --stories and --data.")
     else:

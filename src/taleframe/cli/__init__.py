@@ -52,7 +52,8 @@ def _say(message: str) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A user's mistake ends in one line, with no traceback."""
-    log, handler = logging.getLogger("taleframe"), _ToStandardError()
+    log = logging.getLogger("taleframe")
+    handler = _ToStandardError()
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:

@@ -58,7 +58,8 @@ def check(corpus: Corpus, read_photo: Callable[[Path], object]) -> Report:
 
 
 def _count(stories: list[Story], missing: set[Path], broken: set[Path]) -> SplitCounts:
-    photos, bad = {photo for story in stories for photo in story.photos}, missing | broken
+    photos = {photo for story in stories for photo in story.photos}
+    bad = missing | broken
     return SplitCounts(
         stories=len(stories),
         albums=len({album_of(story) for story in stories}),

@@ -102,7 +102,8 @@ def _challenge(entries: Any, path: Path) -> list[Told]:
     told = []
     for number, entry in enumerate(entries if isinstance(entries, list) else [None], start=1):
         fields = entry if isinstance(entry, dict) else {}
-        photos, text = fields.get("photo_sequence"), fields.get("story_text_normalized")
+        photos = fields.get("photo_sequence")
+        text = fields.get("story_text_normalized")
         if not (photos and isinstance(photos, list) and isinstance(text, str)):
             raise TaleframeError(
                 f"{path}, entry {number} of output_stories: it needs a list as photo_sequence and text as "

@@ -25,7 +25,9 @@ def read(path: Path) -> Corpus:
             f"{path} is one JSON document. A stories file has a whole story on each line, with no brackets "
             "around them; for VIST, name its folder."
         )
-    stories, faults, lines = [], [], dict[str, int]()
+    stories = []
+    faults = []
+    lines = dict[str, int]()
     for number, line in enumerate(text.split("\n"), start=1):  # splitlines would also cut at U+2028
         if not line.strip():
             continue

@@ -27,7 +27,9 @@ def read(text: str, known: Collection[str], path: Path) -> list[tuple[str, str]]
     if separator is None:
         return None
     rows: list[tuple[str, list[str]]] = []
-    header, joined, quotes = "", [], 0
+    header = ""
+    joined = []
+    quotes = 0
     for number, line, row in lines:
         row = row if row and row["separator"] == separator else None
         key = row["key"] if row else line.strip()

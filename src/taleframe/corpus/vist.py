@@ -20,7 +20,8 @@ from taleframe.text import one_line, reading_form
 SPLITS = ("train", "val", "test")
 STORY_LENGTH = 5
 
-_STORIES, _CAPTIONS = "story-in-sequence", "description-in-isolation"
+_STORIES = "story-in-sequence"
+_CAPTIONS = "description-in-isolation"
 _ORDER = "worker_arranged_photo_order"
 _PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".gif"}
 # Dropping the other fields while parsing keeps the train file's records small.
@@ -55,7 +56,9 @@ def is_annotation_file(path: Path) -> bool:
 
 def _index(folder: Path) -> tuple[dict[str, Path], dict[str, str]]:
     """Annotation files by name and photos by id, at any depth, since the archives unpack in many ways."""
-    annotations, photos, seen = dict[str, Path](), dict[str, str](), set[Path]()
+    annotations = dict[str, Path]()
+    photos = dict[str, str]()
+    seen = set[Path]()
     for root, folders, names in os.walk(folder, followlinks=True):  # the photos often live on another disk
         real = Path(root).resolve()
         folders[:] = [] if real in seen else sorted(f for f in folders if not f.startswith((".", "__MACOSX")))
@@ -101,7 +104,9 @@ def _captions(path: Path | None, faults: list[str]) -> dict[str, tuple[str, ...]
 def _add_stories(
     corpus: Corpus, split: str, path: Path, captions: dict[str, tuple[str, ...]], photos: dict[str, str]
 ) -> None:
-    document, faults, grouped = _load(path), list[str](), defaultdict(list)
+    document = _load(path)
+    faults = list[str]()
+    grouped = defaultdict(list)
     for record in _records(path, document, ("story_id", "photo_flickr_id", "text", _ORDER), faults):
         grouped[str(record["story_id"])].append(record)
     if not grouped:

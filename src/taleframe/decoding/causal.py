@@ -70,7 +70,8 @@ class CausalStepper:
     """`prompts` says what each row has read. What it shares with an earlier prompt is not computed again."""
 
     def __init__(self, model: Causal, prompts: Callable[[Sequence[Row]], Sequence[Sequence[Piece]]]) -> None:
-        self._model, self._prompts_for = model, prompts
+        self._model = model
+        self._prompts_for = prompts
         self._prompts: list[_Prompt] = []
         self._at_start: _State | None = None
         self._state: _State
@@ -90,7 +91,8 @@ class CausalStepper:
         inputs = pad_sequence(chunks, batch_first=True, padding_side="left")
         ones = [chunk.new_ones(len(chunk), dtype=torch.bool) for chunk in chunks]
         step = self._run(past, inputs, pad_sequence(ones, batch_first=True, padding_side="left"))
-        self._at_start, self._prompts = self._state, []
+        self._at_start = self._state
+        self._prompts = []
         for row, prompt, (_, ends), pieces, chunk in zip(rows, prompts, shared, fresh, chunks, strict=True):
             new_ends = (
                 torch.tensor([len(piece) for piece in pieces]).cumsum(0) + step.real.shape[1] - len(chunk)

@@ -14,7 +14,8 @@ from taleframe.decoding.stepping import Draft, Step, Stepper
 
 class Chooser(ABC):
     def __init__(self, settings: Decoding, end: int, seeds: Sequence[int]) -> None:
-        self.settings, self.end = settings, end
+        self.settings = settings
+        self.end = end
         # A generator for each album, so that its story does not depend on its batch.
         self.generators = [torch.Generator().manual_seed(seed) for seed in seeds]
 
@@ -79,13 +80,12 @@ class Beam(Chooser):
         rows_of = defaultdict(list)
         for row, draft in enumerate(drafts):
             rows_of[draft.row.album].append(row)
-        chosen, width = [], self.settings.beams
+        chosen = []
+        width = self.settings.beams
         # Twice the width leaves a full beam even if every draft ends here.
         top = log_probs.topk(min(2 * width, log_probs.shape[1]))
-        totals, tokens = (
-            top.values + torch.tensor([[draft.log_prob] for draft in drafts]),
-            top.indices.tolist(),
-        )
+        totals = top.values + torch.tensor([[draft.log_prob] for draft in drafts])
+        tokens = top.indices.tolist()
         for rows in rows_of.values():
             flat = totals[rows].flatten()
             best = flat.topk(min(2 * width, int(flat.isfinite().sum()))).indices.tolist()

@@ -43,7 +43,8 @@ class Banned:
 
 class MinimumLength:
     def __init__(self, tokens: int, end: int) -> None:
-        self._tokens, self._end = tokens, end
+        self._tokens = tokens
+        self._end = end
 
     def __call__(self, draft: Draft, log_probs: Tensor) -> None:
         if len(draft.tokens) < self._tokens:
@@ -57,7 +58,8 @@ class NoRepeatInPassage:
         self._n = n
 
     def __call__(self, draft: Draft, log_probs: Tensor) -> None:
-        tokens, before = draft.tokens, self._n - 1
+        tokens = draft.tokens
+        before = self._n - 1
         for at in range(before, len(tokens)):
             if tokens[at - before : at] == tokens[len(tokens) - before :]:
                 log_probs[tokens[at]] = -math.inf
@@ -71,7 +73,8 @@ class NoRepeatInStory:
     """
 
     def __init__(self, n: int, vocabulary: Vocabulary) -> None:
-        self._n, self._vocabulary = n, vocabulary
+        self._n = n
+        self._vocabulary = vocabulary
         self._followers = lru_cache(maxsize=1024)(self._find_followers)
 
     def __call__(self, draft: Draft, log_probs: Tensor) -> None:
@@ -118,7 +121,8 @@ class OtherThan:
     """
 
     def __init__(self, row: Row, versions: Sequence[str], vocabulary: Vocabulary) -> None:
-        self._row, self._pieces = row, [piece.lower() for piece in vocabulary.pieces]
+        self._row = row
+        self._pieces = [piece.lower() for piece in vocabulary.pieces]
         stems = defaultdict[str, set[str]](set)
         # At the second word, since "We" is seldom what was wrong.
         for *before, word in filter(None, (version.lower().split()[:2] for version in versions)):
@@ -146,7 +150,8 @@ class WholePassage:
     """A passage ends after closing punctuation, and is steered to a stop before the token limit."""
 
     def __init__(self, settings: Decoding, vocabulary: Vocabulary) -> None:
-        self._end, self._last = vocabulary.end, settings.max_tokens - 1
+        self._end = vocabulary.end
+        self._last = settings.max_tokens - 1
         self._wind_down = max(settings.min_tokens, settings.max_tokens * 2 // 3)
         self._shortest = settings.min_tokens if settings.one_sentence else 0
         self._one_sentence = settings.one_sentence

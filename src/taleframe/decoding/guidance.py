@@ -15,7 +15,8 @@ class Guided:
     """Runs a blind twin beside each row: log p + weight x (log p - log p without the photo)."""
 
     def __init__(self, stepper: Stepper, weight: float) -> None:
-        self._stepper, self._weight = stepper, weight
+        self._stepper = stepper
+        self._weight = weight
 
     def start(self, rows: Sequence[Row]) -> Step:
         return self._mix(
@@ -30,7 +31,8 @@ class Guided:
 
     def _mix(self, step: Step) -> Step:
         log_probs = step.logits.log_softmax(-1)
-        seeing, blind = log_probs[::2], log_probs[1::2]
+        seeing = log_probs[::2]
+        blind = log_probs[1::2]
         gain = seeing - blind
         plausible = seeing >= seeing.amax(-1, keepdim=True) + _PLAUSIBLE
         gain = gain.where(plausible, gain.clamp(max=0))

@@ -38,7 +38,9 @@ def decode(
     while totals:
         # A beam that runs on begins its next passage with the mean score of its earlier ones.
         drafts = [Draft(row, log_prob=total / max(1, len(row.told))) for row, total in totals.items()]
-        ended, before, totals = _write_passage(stepper, chooser, filters, drafts), totals, {}
+        ended = _write_passage(stepper, chooser, filters, drafts)
+        before = totals
+        totals = {}
         for album in sorted(ended):
             ranked = sorted(ended[album], key=_score, reverse=True)
             rows = [Row(album, (*d.row.told, _without(vocabulary.end, d.tokens))) for d in ranked[:width]]

@@ -19,7 +19,8 @@ _ROW_POSITIONS = 64  # short sequences share a row of about this length
 class CausalModel(nn.Module):
     def __init__(self, body: PreTrainedModel, head: nn.Linear) -> None:
         super().__init__()
-        self.body, self.head = body, head
+        self.body = body
+        self.head = head
         self.size: int = head.out_features
 
     def recompute_activations(self) -> None:
@@ -53,12 +54,14 @@ class CausalModel(nn.Module):
         """
         embedded = [self.embed(sequence) for sequence in sequences]
         hidden, starts = self._packed([torch.cat(pieces[:-1]) for pieces in embedded])
-        places, targets = list[int](), list[Piece]()
+        places = list[int]()
+        targets = list[Piece]()
         for sequence, pieces, indices, start in zip(sequences, embedded, scored, starts, strict=True):
             ends = list(accumulate(map(len, pieces), initial=start))
             places += [ends[i] - 1 for i in indices]
             targets += [sequence[i] for i in indices]
-        states, sizes = hidden[places], [len(indices) for indices in scored]
+        states = hidden[places]
+        sizes = [len(indices) for indices in scored]
         logits = self.head(states).float()  # (scored tokens, vocabulary)
         losses = nn.functional.cross_entropy(
             logits, torch.tensor(targets, device=logits.device), reduction="none"
@@ -71,7 +74,9 @@ class CausalModel(nn.Module):
         Short inputs share rows, since padding each to the longest would double the work.
         """
         count = min(len(inputs), math.ceil(sum(map(len, inputs)) / _ROW_POSITIONS))
-        rows, filled, places = [list[Tensor]() for _ in range(count)], [0] * count, {}
+        rows = [list[Tensor]() for _ in range(count)]
+        filled = [0] * count
+        places = {}
         for at in sorted(range(len(inputs)), key=lambda at: -len(inputs[at])):
             row = filled.index(min(filled))
             places[at] = (row, filled[row])
@@ -95,5 +100,6 @@ def _cache_of(layers: Layers) -> DynamicCache:
     cache = DynamicCache((keys[:, :, :0], values[:, :, :0]) for keys, values in layers)
     for layer, (keys, values) in zip(cache.layers, layers, strict=True):
         assert isinstance(layer, DynamicLayer)
-        layer.keys, layer.values = keys, values
+        layer.keys = keys
+        layer.values = values
     return cache

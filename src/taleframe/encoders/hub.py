@@ -33,7 +33,8 @@ def fetch(
 
     A whole copy needs no network.
     """
-    folder, patterns = Path(name).expanduser(), [*_PATTERNS, *also]
+    folder = Path(name).expanduser()
+    patterns = [*_PATTERNS, *also]
     if name in _IN_TORCH_FORMAT and not folder.is_dir():
         patterns.append(_TORCH_WEIGHTS)
     if not folder.is_dir():

@@ -31,14 +31,17 @@ class ImageText:
         megabytes: int | None = None,
         preprocessing: Mapping[str, Any] | None = None,
     ) -> None:
-        self._loaded, self._runtime = TextModel.load(AutoModel, name, runtime, remedy, megabytes), runtime
-        self._model, folder = self._loaded.model, self._loaded.folder
+        self._loaded = TextModel.load(AutoModel, name, runtime, remedy, megabytes)
+        self._runtime = runtime
+        self._model = self._loaded.model
+        folder = self._loaded.folder
         if (kind := self._model.config.model_type) not in JOINT_KINDS:
             raise TaleframeError(f"{name} is a {kind} model, not a CLIP or a SigLIP. {remedy}")
         self._processor, self.preprocessing, given = load_processor(name, folder, preprocessing)
         self.name = f"{name} in {runtime.precision}"
         self.side = 2 * int(self._model.config.vision_config.image_size)  # the processor halves it
-        self.fingerprint, self.megabytes = fingerprint(self._model), megabytes_of(folder)
+        self.fingerprint = fingerprint(self._model)
+        self.megabytes = megabytes_of(folder)
         self.identity = digest([self.fingerprint, given, runtime.precision])
         config = self._model.config
         self.width = int(config.projection_dim if kind == "clip" else config.vision_config.hidden_size)

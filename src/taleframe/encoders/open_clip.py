@@ -49,7 +49,8 @@ class OpenClip:
         self.preprocessing: dict[str, Any] = own | dict(preprocessing or {})
         config = open_clip.transform.PreprocessCfg(**self.preprocessing)
         self._transform = open_clip.transform.image_transform_v2(config, is_train=False)
-        self._tokenizer, self._runtime = open_clip.get_tokenizer(architecture), runtime
+        self._tokenizer = open_clip.get_tokenizer(architecture)
+        self._runtime = runtime
         self._model = model.to(runtime.device).requires_grad_(False).eval()
         self.name = f"{name} in {runtime.precision}"
         self.side = 2 * max(config.input_size[1:])  # the transform does the last halving

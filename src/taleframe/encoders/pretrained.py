@@ -27,7 +27,8 @@ _BATCH_POSITIONS = 1024  # GPT-2's logits for them take 200 MB
 @contextmanager
 def loading(name: str, folder: Path) -> Iterator[None]:
     """Without the library's bar and remarks, and with one line for a damaged file."""
-    verbosity, had_bar = transformers_logging.get_verbosity(), transformers_logging.is_progress_bar_enabled()
+    verbosity = transformers_logging.get_verbosity()
+    had_bar = transformers_logging.is_progress_bar_enabled()
     transformers_logging.set_verbosity(logging.ERROR)
     transformers_logging.disable_progress_bar()
     try:

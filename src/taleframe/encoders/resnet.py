@@ -22,11 +22,13 @@ class ResNet:
     def __init__(
         self, name: str, folder: Path, runtime: Runtime, preprocessing: Mapping[str, Any] | None
     ) -> None:
-        self._model, self._runtime = load_frozen(ResNetModel, name, folder, runtime), runtime
+        self._model = load_frozen(ResNetModel, name, folder, runtime)
+        self._runtime = runtime
         self._processor, self.preprocessing, given = load_processor(name, folder, preprocessing)
         self.name = f"{name} in {runtime.precision}"
         self.side = 2 * max(filter(None, dict(self._processor.size).values()))  # it does the last halving
-        self.fingerprint, self.megabytes = fingerprint(self._model), megabytes_of(folder)
+        self.fingerprint = fingerprint(self._model)
+        self.megabytes = megabytes_of(folder)
         self.identity = digest([self.fingerprint, given, runtime.precision])
         self.width = int(self._model.config.hidden_sizes[-1])
 

@@ -16,7 +16,8 @@ from taleframe.text import one_line
 
 class SentenceEncoder:
     def __init__(self, name: str, runtime: Runtime, remedy: str) -> None:
-        self._loaded, self._device = TextModel.load(AutoModel, name, runtime, remedy), runtime.device
+        self._loaded = TextModel.load(AutoModel, name, runtime, remedy)
+        self._device = runtime.device
         self.name = f"{name} in {runtime.precision}"
         self.identity = digest([fingerprint(self._loaded.model), "mean", runtime.precision])
 
@@ -25,7 +26,8 @@ class SentenceEncoder:
 
     @torch.inference_mode()
     def encode_texts(self, texts: Sequence[str]) -> Tensor:
-        ids, vectors = self.tokenise(texts), dict[int, Tensor]()
+        ids = self.tokenise(texts)
+        vectors = dict[int, Tensor]()
         for batch in batches([len(row) for row in ids]):
             tokens, mask = padded([ids[at] for at in batch], 0, self._device)
             states = self._loaded.model(input_ids=tokens, attention_mask=mask).last_hidden_state.float()

@@ -26,7 +26,8 @@ from taleframe.errors import PhotoError
 from taleframe.files import digest
 from taleframe.progress import progress
 
-_TEXTS_AT_ONCE, _PHOTOS_AT_ONCE = 128, 2000
+_TEXTS_AT_ONCE = 128
+_PHOTOS_AT_ONCE = 2000
 _SETTLED_SECONDS = 2  # the coarsest clock of a file system: a younger file could change and keep its stamp
 
 
@@ -111,7 +112,8 @@ Found = str | Unreadable  # a key, or why a photo has none
 class FeatureStore:
     def __init__(self, encoder: Source, path: Path | None) -> None:
         """Open or create the store at `path`. With no path it lives in memory."""
-        self._encoder, self._team = encoder, ALONE
+        self._encoder = encoder
+        self._team = ALONE
         self._db = Database(path, encoder.name, encoder.identity)
 
     @classmethod
@@ -146,14 +148,17 @@ class FeatureStore:
 
     def fill(self, photos: Iterable[Path]) -> tuple[dict[Path, Feature], list[PhotoError]]:
         """Encode what is not stored yet. Returns the features, and an error for each unreadable photo."""
-        encoder, distinct, keys = cast(Encoder, self._encoder), list(dict.fromkeys(photos)), list[Found]()
+        encoder = cast(Encoder, self._encoder)
+        distinct = list(dict.fromkeys(photos))
+        keys = list[Found]()
         with progress("Finding photos", len(distinct)) as advance:
             for some in cut(distinct, _PHOTOS_AT_ONCE * self._team.size):
                 keys += self._team.map(lambda own: self._keys(own, _photo_stamp, _photo_keys), some)
                 advance(len(some))
         readable = {key: photo for key, photo in zip(keys, distinct, strict=True) if isinstance(key, str)}
         failed = self._encode("Looking at photos", readable, encoder.batch_size, partial(_look, encoder))
-        features, errors = {}, []
+        features = {}
+        errors = []
         for photo, key in zip(distinct, keys, strict=True):
             if isinstance(found := failed.get(key, key), str):
                 features[photo] = Feature(found, self)
@@ -163,7 +168,8 @@ class FeatureStore:
 
     def fill_texts(self, texts: Iterable[str]) -> dict[str, Feature]:
         """Encode the texts that are not stored yet. The encoder must be a `TextEncoder`."""
-        encoder, distinct = cast(TextEncoder, self._encoder), list(dict.fromkeys(texts))
+        encoder = cast(TextEncoder, self._encoder)
+        distinct = list(dict.fromkeys(texts))
         found = self._team.map(lambda own: self._keys(own, digest, partial(_text_keys, encoder)), distinct)
         keys = cast(list[str], found)
         by_key = dict(zip(keys, distinct, strict=True))
@@ -202,7 +208,8 @@ class FeatureStore:
         encode: Callable[[Sequence[Item]], Sequence[bytes | Unreadable]],
     ) -> dict[Found, Unreadable]:
         """Store the vectors of the keys that any process lacks. Each machine may have a file of its own."""
-        team, failed = self._team, dict[Found, Unreadable]()
+        team = self._team
+        failed = dict[Found, Unreadable]()
         if not (new := list(dict.fromkeys(chain(*team.gather(self._db.lacks(list(items))))))):
             return failed
         with progress(label, len(new)) as advance:

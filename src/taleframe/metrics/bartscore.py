@@ -23,7 +23,8 @@ def measure(evaluation: Evaluation, names: Sequence[str]) -> Measured:
 @torch.inference_mode()
 def _scores(loaded: TextModel, pairs: Sequence[Pair]) -> Iterator[tuple[float, bool]]:
     (sources, source_cut), (targets, target_cut) = map(loaded.tokenise, zip(*pairs, strict=True))
-    model, values = loaded.model, {}
+    model = loaded.model
+    values = {}
     for batch in batches([max(len(a), len(b)) for a, b in zip(sources, targets, strict=True)]):
         tokens, mask = padded([sources[at] for at in batch], loaded.tokenizer.pad_token_id, model.device)
         labels, _ = padded([targets[at] for at in batch], _IGNORED, model.device)

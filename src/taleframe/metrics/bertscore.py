@@ -47,5 +47,6 @@ def _scores(loaded: TextModel, baseline: float, pairs: Sequence[Pair]) -> Iterat
 
 def _f1(cosines: Tensor) -> float:
     """The start and end tokens can be matched, but do not look for a match themselves."""
-    precision, recall = cosines[1:-1].amax(1).mean(), cosines[:, 1:-1].amax(0).mean()
+    precision = cosines[1:-1].amax(1).mean()
+    recall = cosines[:, 1:-1].amax(0).mean()
     return float(2 * precision * recall / (precision + recall))

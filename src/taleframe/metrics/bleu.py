@@ -9,7 +9,8 @@ from taleframe.metrics.base import Array, Evaluation, Item, Measured, Statistics
 from taleframe.metrics.ngrams import LONGEST, NGrams
 
 # The COCO package's guards against dividing by zero. They show in the scores of single items.
-_TINY, _SMALL = 1e-15, 1e-9
+_TINY = 1e-15
+_SMALL = 1e-9
 
 
 def measure(evaluation: Evaluation, names: Sequence[str]) -> Measured:
@@ -31,7 +32,8 @@ def _rows(ngrams: NGrams, system: System) -> Array:
     """(items, 10): the story's length, the closest reference's, matches for each n, n-grams for each n."""
     stories = ngrams.find(item.story.tokens for item in system.items)
     references, item = ngrams.groups([[text.tokens for text in each.references] for each in system.items])
-    length, lengths = ngrams.lengths[stories], ngrams.lengths[references]
+    length = ngrams.lengths[stories]
+    lengths = ngrams.lengths[references]
     by_distance = np.lexsort((lengths, abs(lengths - length[item]), item))  # of two as close, the shorter
     closest = lengths[by_distance[np.searchsorted(item, np.arange(len(stories)))]]
     matches = []

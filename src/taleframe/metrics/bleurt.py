@@ -76,7 +76,10 @@ def _bert(choice: Choice) -> tuple[Any, Encode, int, int]:
 def _scores(
     model: Any, encode: Encode, start: int, end: int, pairs: Sequence[Pair]
 ) -> Iterator[tuple[float, bool]]:
-    room, rows, segments, cut = model.config.max_position_embeddings - 3, [], [], []
+    room = model.config.max_position_embeddings - 3
+    rows = []
+    segments = []
+    cut = []
     values: dict[int, float] = {}
     for pair in pairs:
         reference, story = map(encode, pair)

@@ -19,7 +19,8 @@ def _statistics(ngrams: NGrams, system: System) -> Statistics:
     references, item = ngrams.groups([[text.tokens for text in each.references] for each in system.items])
     stories = ngrams.find(each.story.tokens for each in system.items)[item]  # one for each reference
     texts, document = ngrams.groups([[text.tokens for text in each] for each in system.documents])
-    similarity, weighted = np.zeros(len(references)), False
+    similarity = np.zeros(len(references))
+    weighted = False
     for counts in ngrams.orders:
         entry, owner = counts.entries(texts)
         held = np.sort(document[owner] * counts.kinds + counts.gram[entry])

@@ -33,7 +33,8 @@ class Grounding:
         if not (items := [item for item in items if (item.captions if by_captions else _has_photos(item))]):
             raise TaleframeError(f"For every item, {self.lacks}. `taleframe check` counts them.")
         choice = Choice.of(metric, evaluation.options)
-        encoder, self.signature = ImageText(choice.name, choice.runtime, choice.remedy), choice.signature()
+        encoder = ImageText(choice.name, choice.runtime, choice.remedy)
+        self.signature = choice.signature()
         texts = list(dict.fromkeys(text for item in items for text in texts_of(item))) or [""]
         with FeatureStore.on_disk(encoder) as store:
             features = _from_captions(items, store) if by_captions else _from_photos(items, store)

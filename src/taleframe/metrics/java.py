@@ -47,12 +47,14 @@ def run(arguments: Sequence[str], folder: Path, lines: Sequence[str], timeout: f
         command = [java(), *_LOCALE, *arguments]
         process = subprocess.Popen(command, cwd=folder, env=environment, stdin=given, stdout=out, stderr=err)
         try:
-            written, heard = 0, time.monotonic()
+            written = 0
+            heard = time.monotonic()
             while process.poll() is None and time.monotonic() - heard < timeout:
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(0.2)
                 if (size := os.fstat(out.fileno()).st_size) > written:
-                    written, heard = size, time.monotonic()
+                    written = size
+                    heard = time.monotonic()
             status = process.poll()
         finally:
             process.kill()

@@ -11,7 +11,12 @@ from taleframe.metrics import java
 from taleframe.metrics.base import Array, Evaluation, Item, Measured, Options, Statistics
 
 # The jar's counts for one story: these, with 16 from _MATCHES on for the four stages of matching.
-_LENGTHS, _FUNCTION_WORDS, _MATCHES, _CHUNKS, _MATCHED, _COUNTS = 0, 2, 4, 20, 21, 23
+_LENGTHS = 0
+_FUNCTION_WORDS = 2
+_MATCHES = 4
+_CHUNKS = 20
+_MATCHED = 21
+_COUNTS = 23
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,8 @@ class _Variant:
             return self.delta * content + (1 - self.delta) * function
 
         # The last axis of each is (story, reference).
-        lengths, function = sums[..., _LENGTHS:_FUNCTION_WORDS], sums[..., _FUNCTION_WORDS:_MATCHES]
+        lengths = sums[..., _LENGTHS:_FUNCTION_WORDS]
+        function = sums[..., _FUNCTION_WORDS:_MATCHES]
         stages = sums[..., _MATCHES:_CHUNKS].reshape(*sums.shape[:-1], 4, 2, 2)
         matches = np.asarray(self.weights) @ weighed(stages[..., 0, :], stages[..., 1, :])
         precision, recall = np.moveaxis(matches / weighed(lengths - function, function), -1, 0)

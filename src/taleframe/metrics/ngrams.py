@@ -33,7 +33,8 @@ class Counts:
     def shared(self, ours: Ints, theirs: Ints) -> tuple[Ints, Ints, Ints]:
         """Each n-gram that is in both texts of a pair: the pair, our entry and their entry."""
         entry, pair = self.entries(ours)
-        keys, wanted = self.text * self.kinds + self.gram, theirs[pair] * self.kinds + self.gram[entry]
+        keys = self.text * self.kinds + self.gram
+        wanted = theirs[pair] * self.kinds + self.gram[entry]
         at = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
         found = keys[at] == wanted
         return pair[found], entry[found], at[found]

@@ -34,7 +34,8 @@ def measure(evaluation: Evaluation, names: Sequence[str]) -> Measured:
                 loss = cross_entropy(scores[:size].float(), row[1 : size + 1]) if size else math.nan
                 values[texts[at]] = math.exp(loss)
             advance(len(batch))
-    was_cut, signature = dict(zip(texts, cut, strict=True)), choice.signature()
+    was_cut = dict(zip(texts, cut, strict=True))
+    signature = choice.signature()
     return [
         {
             "perplexity": Statistics.mean(

@@ -85,7 +85,8 @@ class Protocol:
         if any(each.photos for each in told):
             return False
         keys = {each.key for each in told}
-        albums, stories = keys & self._albums.keys(), keys & self._stories.keys()
+        albums = keys & self._albums.keys()
+        stories = keys & self._stories.keys()
         if len(albums) == len(stories) and any(
             key not in stories or self._stories[key] not in self._albums[key] for key in albums
         ):
@@ -102,7 +103,8 @@ class Protocol:
 
     def _by_story(self, told: Sequence[Told], where: str) -> dict[str, Told]:
         """Each entry under a story id: its own, or its sequence's lowest if it is known by its photos."""
-        groups, strangers = defaultdict[str, list[Told]](list), []
+        groups = defaultdict[str, list[Told]](list)
+        strangers = []
         for each in told:
             if found := self._sequence_with(each) if each.photos else each.key in self._stories and each.key:
                 groups[found].append(each)

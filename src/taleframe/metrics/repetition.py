@@ -14,7 +14,8 @@ def measure(evaluation: Evaluation, names: Sequence[str]) -> Measured:
 
 def _statistics(ngrams: NGrams, system: System) -> dict[str, Statistics]:
     stories = ngrams.find(item.story.tokens for item in system.items)
-    found, columns = {}, []
+    found = {}
+    columns = []
     for n, counts in enumerate(ngrams.orders, start=1):
         total = ngrams.lengths[stories] - n + 1
         columns.append(np.column_stack([np.diff(counts.starts)[stories], total.clip(min=0)]))

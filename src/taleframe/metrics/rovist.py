@@ -39,7 +39,8 @@ def _between(sentences: list[list[str]]) -> float:
     counts = np.zeros((len(sentences), len(kinds)), np.float32)
     np.add.at(counts, ([at for at, words in enumerate(sentences) for _ in words], columns), 1)
     present = np.sign(counts)
-    sizes, total = present.sum(1), 0.0
+    sizes = present.sum(1)
+    total = 0.0
     for start in range(0, len(sentences), 256):  # in blocks, since there can be thousands of sentences
         block = slice(start, start + 256)
         distinct = sizes[block, None] + sizes - present[block] @ present.T

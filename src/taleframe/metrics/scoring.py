@@ -28,7 +28,8 @@ T = TypeVar("T")
 class Scorer:
     def __init__(self, names: Sequence[str], options: Options) -> None:
         """Finds out now which metrics lack Java or a jar."""
-        self._names, self._options = names, options
+        self._names = names
+        self._options = options
         self._failed: dict[str, str] = {}
         asked = ((family, [name for name in names if name in family.labels]) for family in FAMILIES)
         self._families = [(family, wanted) for family, wanted in asked if wanted]
@@ -77,7 +78,8 @@ class Scorer:
         if all(item.references for system in systems for item in system.items):
             evaluations[True] = evaluations[False]  # and so they share their n-grams
         for family, wanted in self._families:
-            evaluation, measured = evaluations[family.references], None
+            evaluation = evaluations[family.references]
+            measured = None
             if evaluation.systems and wanted[0] not in self._failed:
                 measured = self._attempt(wanted, partial(self._run, family, evaluation, wanted))
             found = iter(measured or [])
@@ -153,7 +155,8 @@ def _score(system: System, ours: Outcome, first: Outcome, resampler: Callable[[i
     items = {item.id: None if np.isnan(own) else own for item, own in zip(system.items, each, strict=True)}
     if (value := _value(ours)) is None:
         return Score(reason=f"Undefined: {ours.lacks}.", items=items)
-    n, notes = int(defined(ours).sum()), []
+    n = int(defined(ours).sum())
+    notes = []
     if n < len(items):
         notes.append(f"Left out {len(items) - n:,} of {len(items):,} items, where {ours.lacks}.")
     if ours.cut:

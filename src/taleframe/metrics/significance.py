@@ -30,7 +30,8 @@ class Resampler:
 
     def p_value(self, ours: Statistics, theirs: Statistics) -> float:
         """Two-sided approximate randomisation: swap the two systems' stories of each item at random."""
-        a, b = summable(ours), summable(theirs)
+        a = summable(ours)
+        b = summable(theirs)
         moved = np.concatenate([swapped @ (b - a) for swapped in _blocks(self._swapped)])
         by_chance = abs(ours.pool(a.sum(0) + moved) - ours.pool(b.sum(0) - moved))
         observed = abs(ours.pool(a.sum(0)) - ours.pool(b.sum(0)))

@@ -31,7 +31,8 @@ def measure(evaluation: Evaluation, names: Sequence[str]) -> Measured:
         for at, item in enumerate(items)
     ]
     with tempfile.TemporaryDirectory() as scratch:
-        given, out = Path(scratch, "in.json"), Path(scratch, "out.json")
+        given = Path(scratch, "in.json")
+        out = Path(scratch, "out.json")
         given.write_text(json.dumps(asked), encoding="ascii")
         arguments = ["-Xmx8G", "-jar", _JAR, str(given), "-out", str(out), "-subset", "-silent"]
         # It is silent until it has parsed everything.

@@ -14,7 +14,8 @@ from taleframe.story import Story
 from taleframe.text import is_tokenised, one_line, scoring_form
 
 MAX_TOKENS = 10_000  # a story of 500 photos has about 7,000
-CONSTANT, HUMAN = "constant story", "human story"
+CONSTANT = "constant story"
+HUMAN = "human story"
 
 _CONSTANT_STORY = (
     "the family got together for a party .",
@@ -28,7 +29,8 @@ _PUNCTUATION = frozenset("'' ' `` ` . ? ! , : - -- ... ;".split())  # what the C
 
 class Builder:
     def __init__(self, punctuation: bool, idf: str) -> None:
-        self._dropped, self._idf = frozenset() if punctuation else _PUNCTUATION, idf
+        self._dropped = frozenset() if punctuation else _PUNCTUATION
+        self._idf = idf
 
     def from_data(
         self, told: Mapping[str, Sequence[Told]], protocol: Protocol, subset: bool, baselines: bool

@@ -63,10 +63,12 @@ def comparison(scores: Scores) -> str:
 
 
 def _sections(scores: Scores, ranking: str) -> dict[str, list[_Card]]:
-    values, sign = scores[ranking].items, -1 if ranking in LOWER_IS_BETTER else 1
+    values = scores[ranking].items
+    sign = -1 if ranking in LOWER_IS_BETTER else 1
     ranked = [item for _, item in sorted((sign * v, item) for item, v in values.items() if v is not None)]
     end = min(_AT_EACH_END, len(ranked) // 2)
-    worst, best = ranked[:end], ranked[::-1][:end]
+    worst = ranked[:end]
+    best = ranked[::-1][:end]
     rest = ranked[end : len(ranked) - end] + [item for item, value in values.items() if value is None]
     told = defaultdict[str, dict[str, Item]](dict)
     for system in scores.systems:

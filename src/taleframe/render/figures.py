@@ -14,9 +14,13 @@ from matplotlib.figure import Figure
 from taleframe.metrics import LABELS, LOWER_IS_BETTER
 from taleframe.metrics.results import Score
 
-INK, _ACCENT, _RULE = "#2b2620", "#b4532a", "#e4ddd0"
-SERIES, _MARKERS = (_ACCENT, "#2a6f97", "#5c7a29", INK), "os^Dv<>P"
-_NAME_CHARACTERS, _MOST_POINTS = 24, 500
+INK = "#2b2620"
+_ACCENT = "#b4532a"
+_RULE = "#e4ddd0"
+SERIES = (_ACCENT, "#2a6f97", "#5c7a29", INK)
+_MARKERS = "os^Dv<>P"
+_NAME_CHARACTERS = 24
+_MOST_POINTS = 500
 
 
 def intervals(metric: str, scores: dict[str, Score]) -> bytes:
@@ -59,7 +63,8 @@ def panels(
     for number, metric in enumerate(metrics, start=1):
         axes = figure.add_subplot(rows, columns, number)
         for at, (name, points) in enumerate(series.items()):
-            colour, marker = SERIES[at % len(SERIES)], _MARKERS[at // len(SERIES) % len(_MARKERS)]
+            colour = SERIES[at % len(SERIES)]
+            marker = _MARKERS[at // len(SERIES) % len(_MARKERS)]
             places = [x + 0.5 * ((at + 0.5) / len(series) - 0.5) for x in range(len(levels))]
             scores = [points[level][metric] for level in levels]
             values, lows, highs = np.array([(s.value, s.low, s.high) for s in scores], float).T
@@ -87,7 +92,8 @@ def curves(log: Sequence[Mapping[str, Any]], names: Sequence[str]) -> bytes:
     names = [name for name in names if any(name in each or f"validation_{name}" in each for each in log)]
     columns = min(len(names), 3)
     rows = math.ceil(len(names) / columns)
-    figure, shown = Figure(figsize=(3.4 * columns, 2.4 * rows + 0.3), layout="constrained"), {}
+    figure = Figure(figsize=(3.4 * columns, 2.4 * rows + 0.3), layout="constrained")
+    shown = {}
     for number, name in enumerate(names, start=1):
         axes = figure.add_subplot(rows, columns, number)
         if taken := [(each["step"], each[name]) for each in log if name in each]:

@@ -15,13 +15,16 @@ def heat_map(title: str, pairs: Mapping[tuple[str, str], tuple[float, str]]) -> 
     """`pairs` holds each pair once: the first's lead, and a mark to follow it. A cell is row less column."""
     names = list(dict.fromkeys(name for pair in pairs for name in pair))
     figure = Figure(figsize=(1.9 + 0.52 * len(names), 1.5 + 0.42 * len(names)), layout="constrained")
-    axes, values = figure.subplots(), np.full((len(names), len(names)), np.nan)
+    axes = figure.subplots()
+    values = np.full((len(names), len(names)), np.nan)
     reach = max(1, *(abs(lead) for lead, _ in pairs.values()))
     for (first, second), (lead, mark) in pairs.items():
-        a, b = names.index(first), names.index(second)
+        a = names.index(first)
+        b = names.index(second)
         for row, column, value in ((a, b, lead), (b, a, -lead)):
             values[row, column] = value
-            colour, weight = "white" if abs(value) > 0.75 * reach else INK, "bold" if mark else "normal"
+            colour = "white" if abs(value) > 0.75 * reach else INK
+            weight = "bold" if mark else "normal"
             axes.text(
                 column, row, f"{value:+.2f}{mark}", ha="center", va="center", size=8, c=colour, weight=weight
             )

@@ -25,7 +25,8 @@ def _dates(story: Story) -> str:
     days = [time.date() for photo in story.photos if (time := inspect(photo).taken)]
     if len(days) < len(story.photos):
         return ""
-    first, last = min(days), max(days)
+    first = min(days)
+    last = max(days)
     if (first.year, first.month) == (last.year, last.month):
         return _day(last) if first == last else f"{first.day}–{_day(last)}"
     return f"{_day(first)} – {_day(last)}"

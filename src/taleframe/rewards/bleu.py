@@ -23,10 +23,13 @@ def prepare(setup: Setup) -> Reward:
 
 def smoothed_bleu(text: str, references: Sequence[str]) -> float:
     """The k-th order that has no match counts as 1 / 2^k of one. With no word in common it is 0."""
-    words, human = text.split(), [reference.split() for reference in references]
-    precisions, misses = [], 0
+    words = text.split()
+    human = [reference.split() for reference in references]
+    precisions = []
+    misses = 0
     for n in ORDERS:
-        ours, theirs = ngrams(words, n), Counter[tuple[str, ...]]()
+        ours = ngrams(words, n)
+        theirs = Counter[tuple[str, ...]]()
         for reference in human:
             theirs |= ngrams(reference, n)
         matches = (ours & theirs).total()

@@ -11,7 +11,8 @@ from taleframe.rewards.base import Attempt, Reward, Setup
 
 
 def prepare(setup: Setup) -> Reward:
-    name, device = setup.settings.coherence_model, setup.runtime.device
+    name = setup.settings.coherence_model
+    device = setup.runtime.device
     bert = TextModel.load(
         AutoModelForNextSentencePrediction, name, setup.runtime, setup.remedy("coherence_model")
     )

@@ -11,13 +11,15 @@ from taleframe.rewards.bleu import ORDERS, brevity, ngrams
 from taleframe.story import scored_passages
 
 _EXPONENTS = (0.4, 0.3, 0.2, 0.1)
-_NOUN_WEIGHT, _SHORTEST_REFERENCE = 5, 5
+_NOUN_WEIGHT = 5
+_SHORTEST_REFERENCE = 5
 
 Reading = tuple[list[str], list[str]]  # a passage's words with each noun as its lemma, and those lemmas
 
 
 def prepare(setup: Setup) -> Reward:
-    read, written = _reader(), defaultdict[Path, list[str]](list)
+    read = _reader()
+    written = defaultdict[Path, list[str]](list)
     for story in (*setup.train, *setup.validation):
         for photo, passage in zip(story.photos, scored_passages(story), strict=True):
             written[photo].append(passage)

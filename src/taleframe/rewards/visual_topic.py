@@ -8,7 +8,8 @@ from taleframe.topics.survey import visual_topics
 
 
 def prepare(setup: Setup) -> Reward:
-    settings, remedy = setup.settings, setup.remedy("topic_encoder")
+    settings = setup.settings
+    remedy = setup.remedy("topic_encoder")
     candidates = read_candidates(settings.candidates, setup.train)
     found = visual_topics(
         setup.albums,

@@ -28,7 +28,8 @@ class Bridge(nn.Module):
 
     def __init__(self, width: int, *, noise: float, memory: int, memory_share: float) -> None:
         super().__init__()
-        self._noise, self._memory_share = noise, memory_share
+        self._noise = noise
+        self._memory_share = memory_share
         self.register_buffer("caption_mean", torch.zeros(width))
         self.register_buffer("photo_mean", torch.zeros(width))
         self.register_buffer("memory", torch.zeros(memory, width))  # rows that are not needed stay zero

@@ -17,7 +17,8 @@ from taleframe.errors import TaleframeError, first_line, require_format
 from taleframe.files import read_json, write_atomically
 
 FORMAT_VERSION = 1
-CONFIG, WEIGHTS = "config.json", "model.safetensors"
+CONFIG = "config.json"
+WEIGHTS = "model.safetensors"
 
 _SHIPPED = Path(__file__).parent  # a shipped model is in <its name>/model
 

@@ -65,7 +65,8 @@ def generate(
         "precision": teller.runtime.precision,
         "decoding": decoding.model_dump(),
     }
-    storyteller, team = teller.storyteller, teller.runtime.team
+    storyteller = teller.storyteller
+    team = teller.runtime.team
     team.require_alike(lambda: [story.id for story in stories], "data set")
     if captions and not storyteller.reads_captions:
         raise TaleframeError(f"{storyteller.encoder.name} reads no captions. Tell from photos.")

@@ -56,7 +56,8 @@ def voiced(folder: ModelFolder, story: Story, voice: str | None) -> Story:
 
 class Teller:
     def __init__(self, folder: ModelFolder, runtime: Runtime, base: Path | None) -> None:
-        self.folder, self.runtime = folder, runtime
+        self.folder = folder
+        self.runtime = runtime
         kind = storyteller_class(folder.kind)
         self.storyteller: Storyteller = kind.restore(folder.config, folder.weights(), runtime, base).eval()
         self._begin_remembering()
@@ -71,7 +72,8 @@ class Teller:
 
     def _begin_remembering(self) -> None:
         # In memory, so that nothing of a person's photos is left in a cache.
-        self._seen, self._busy = FeatureStore(self.storyteller.encoder, None), threading.RLock()
+        self._seen = FeatureStore(self.storyteller.encoder, None)
+        self._busy = threading.RLock()
         weakref.finalize(self, self._seen.close)
 
     def look(self, photos: Sequence[Path]) -> tuple[View, ...]:
@@ -102,7 +104,8 @@ class Teller:
     def tell_batch(
         self, jobs: Sequence[Job], decoding: Decoding, advance: Advance, filters: Sequence[Filter] = ()
     ) -> list[Story]:
-        storyteller, vocabulary = self.storyteller, self.storyteller.vocabulary
+        storyteller = self.storyteller
+        vocabulary = self.storyteller.vocabulary
         headings = [storyteller.heading(job.story) for job in jobs]
         topics = {at: job.topic for at, job in enumerate(jobs) if not headings[at]}
         if unnamed := [at for at in topics if not topics[at]]:
@@ -111,7 +114,8 @@ class Teller:
             Brief(job.views, topics.get(at, headings[at]), job.story.voice, at not in topics)
             for at, job in enumerate(jobs)
         ]
-        lengths, seeds = [len(job.views) for job in jobs], [job.seed % 2**63 for job in jobs]
+        lengths = [len(job.views) for job in jobs]
+        seeds = [job.seed % 2**63 for job in jobs]
         passages = [list(job.kept) for job in jobs]
         begun = [tuple(map(storyteller.tokens, job.kept)) for job in jobs]
         filters = [*filters, *storyteller.filters(briefs)]

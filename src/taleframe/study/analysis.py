@@ -22,7 +22,8 @@ Measures = Mapping[str, Mapping[Key, float]]  # by metric
 def analyse(
     raw: Sequence[Rating], measures: Measures, notes: Iterable[str], without_flagged: bool
 ) -> StudyReport:
-    ratings, notes = [each for each in raw if each.status != REPLACED and each.scores], list(notes)
+    ratings = [each for each in raw if each.status != REPLACED and each.scores]
+    notes = list(notes)
     if replaced := sum(each.status == REPLACED for each in raw):
         notes.append(f"Left out {replaced:,} ratings by raters who left, and whose stories went to others.")
     if unfinished := len({each.rater for each in ratings if each.status == UNFINISHED}):
@@ -71,8 +72,12 @@ def ordinal_alpha(items: Iterable[Sequence[float]]) -> float | None:
 def _scale(items: Mapping[Key, Sequence[float]], systems: Sequence[str], measures: Measures) -> ScaleReport:
     means = {key: fmean(own) for key, own in items.items()}
     groups = {s: own for s in systems if (own := [mean for key, mean in means.items() if key[1] == s])}
-    names, samples = list(groups), list(groups.values())
-    df, f, p, tukey = (len(groups) - 1, len(means) - len(groups)), None, None, []
+    names = list(groups)
+    samples = list(groups.values())
+    df = (len(groups) - 1, len(means) - len(groups))
+    f = None
+    p = None
+    tukey = []
     if len(groups) > 1 and min(map(len, samples)) > 1 and any(len(set(own)) > 1 for own in samples):
         f, p = map(float, stats.f_oneway(*samples))
         found = stats.tukey_hsd(*samples)
@@ -98,7 +103,8 @@ def _scale(items: Mapping[Key, Sequence[float]], systems: Sequence[str], measure
 
 
 def _mean(values: Sequence[float]) -> Mean:
-    value, n = fmean(values), len(values)
+    value = fmean(values)
+    n = len(values)
     if n < 2:
         return Mean(value=value, low=None, high=None, n=n)
     half = float(stats.t.ppf(0.975, n - 1) * np.std(values, ddof=1) / n**0.5)
@@ -107,7 +113,8 @@ def _mean(values: Sequence[float]) -> Mean:
 
 def _correlation(means: Mapping[Key, float], measured: Mapping[Key, float]) -> Correlation:
     keys = [key for key in means if key in measured]
-    ours, theirs = [means[key] for key in keys], [measured[key] for key in keys]
+    ours = [means[key] for key in keys]
+    theirs = [measured[key] for key in keys]
     if len(keys) < 3 or min(len(set(ours)), len(set(theirs))) < 2:
         return Correlation(rho=None, p=None, n=len(keys))
     found = stats.spearmanr(ours, theirs)

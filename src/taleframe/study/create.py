@@ -26,7 +26,8 @@ class _Photos:
     """Copies with no metadata, under numbers that say nothing."""
 
     def __init__(self, study: Path) -> None:
-        self._study, self._numbers = study, dict[Path, int]()
+        self._study = study
+        self._numbers = dict[Path, int]()
 
     def add(self, photos: Sequence[Path]) -> tuple[int, ...]:
         copies = {
@@ -55,14 +56,16 @@ def create(
         raise TaleframeError(f"{out} is not empty, and a study is never overwritten. Choose another --out.")
     pictured = [each for each in material if all(photo.is_file() for photo in each.photos)]
     _require(len(pictured), sequences, f" ({len(material):,} have the stories)")
-    design, chance = Design.of(len(pictured[0].stories), sequences, ratings, per_rater), random.Random(seed)
+    design = Design.of(len(pictured[0].stories), sequences, ratings, per_rater)
+    chance = random.Random(seed)
     texts.read_texts(own_texts or texts.DEFAULT)
     prepare_output(out.parent / folder.RECORD)
     draft = Path(tempfile.mkdtemp(prefix=f".{out.name}-", dir=out.parent))
     try:
         photos = _Photos(draft)
         practice = _own_practice(own_practice, photos) if own_practice else None
-        drawn, sample = _readable(chance.sample(pictured, len(pictured)), photos), []
+        drawn = _readable(chance.sample(pictured, len(pictured)), photos)
+        sample = []
         with progress("Copying photos", sequences) as advance:
             for each in islice(drawn, sequences):
                 sample.append(each)

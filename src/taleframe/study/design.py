@@ -59,7 +59,8 @@ class Design:
         seen = [[(r * each + n) % self.sequences for n in range(self.per_rater)] for r in range(self.raters)]
         # But it gives some raters the very same items. Swaps within a system mix them, and break no rule.
         for _ in range(_SWAPS_FOR_EACH_RATING * self.raters * self.per_rater):
-            (ours, theirs), here = chance.choices(seen, k=2), chance.randrange(self.per_rater)
+            (ours, theirs) = chance.choices(seen, k=2)
+            here = chance.randrange(self.per_rater)
             there = here - here % each + chance.randrange(each)
             if ours[here] not in theirs and theirs[there] not in ours:
                 ours[here], theirs[there] = theirs[there], ours[here]

@@ -23,7 +23,8 @@ class _Table:
 
 
 def _tables(report: StudyReport) -> list[_Table]:
-    scales, heads = list(report.scales.values()), [name.capitalize() for name in report.scales]
+    scales = list(report.scales.values())
+    heads = [name.capitalize() for name in report.scales]
     means = [[system, *(_mean(scale.means.get(system)) for scale in scales)] for system in report.systems]
     tests = [["ANOVA", *map(_anova, scales)], ["Krippendorff's alpha", *(_figure(s.alpha) for s in scales)]]
     found = [

@@ -6,16 +6,20 @@ from statistics import median
 
 from taleframe.study.ratings import Rating
 
-HASTY_SECONDS, SAME_SHARE, FEWEST_TO_FLAG = 5, 0.9, 4
+HASTY_SECONDS = 5
+SAME_SHARE = 0.9
+FEWEST_TO_FLAG = 4
 
 
 def flags(ratings: Iterable[Rating]) -> dict[str, str]:
     """Why, by rater."""
-    given, found = defaultdict[str, list[Rating]](list), {}
+    given = defaultdict[str, list[Rating]](list)
+    found = {}
     for each in ratings:
         given[each.rater].append(each)
     for rater, own in sorted(given.items()):
-        reasons, times = [], [each.seconds for each in own if each.seconds is not None]
+        reasons = []
+        times = [each.seconds for each in own if each.seconds is not None]
         same = Counter(tuple(each.scores.items()) for each in own).most_common(1)[0][1]
         if len(own) >= FEWEST_TO_FLAG and same >= SAME_SHARE * len(own):
             reasons.append(f"the same answers for {same} of {len(own)} stories")

@@ -9,7 +9,10 @@ from taleframe.settings import Settings
 from taleframe.study.design import Item
 
 FORMAT_VERSION = 1
-RECORD, TEXTS, PHOTOS, RATINGS = "study.json", "texts.toml", "photos", "ratings.sqlite"
+RECORD = "study.json"
+TEXTS = "texts.toml"
+PHOTOS = "photos"
+RATINGS = "ratings.sqlite"
 
 
 class Sequence(Settings):

@@ -16,7 +16,8 @@ from taleframe.story import Story, scored_passages
 from taleframe.text import reading_form, scoring_form
 
 HUMAN = "human"
-MAX_SYSTEMS, MAX_CHARACTERS = 30, 20_000
+MAX_SYSTEMS = 30
+MAX_CHARACTERS = 20_000
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,8 @@ class Tellings:
 def gather(systems: Any, data: Path, split: str | None) -> list[Tellings]:
     """`systems` is as `score` takes them. The name `human` stands for the data set's own stories."""
     stories = corpus.read_split(data, split, with_captions=False)[1]
-    sequences, albums = Protocol("sequence", stories), Protocol("album", stories)
+    sequences = Protocol("sequence", stories)
+    albums = Protocol("album", stories)
     human = {key: Told(key, _passages(own[0]), own[0].photos) for key, own in sequences.items.items()}
     files, with_human = _apart_from_human(systems)
     told = {HUMAN: human} if with_human else {}
@@ -59,7 +61,8 @@ def gather(systems: Any, data: Path, split: str | None) -> list[Tellings]:
             ]
             stories_read = {name: as_read(text) for name, text in texts.items()}
             scored = {name: in_scoring_form(own[key].passages) for name, own in told.items()}
-            references, photos = tuple(" ".join(_passages(story)) for story in others), human[key].photos
+            references = tuple(" ".join(_passages(story)) for story in others)
+            photos = human[key].photos
             written = [pair for s in others for pair in zip(s.photos, scored_passages(s), strict=False)]
             said = tuple(tuple(text for at, text in written if at == photo) for photo in photos)
             found.append(Tellings(key, photos, stories_read, scored, references, said))

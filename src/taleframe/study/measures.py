@@ -45,7 +45,8 @@ def measure(
         replace(own, items=[_pictured(i, own.name, each) for i, each in zip(own.items, rated, strict=True)])
         for own in Builder(True, "split").from_strings(told, [each.references for each in rated], False)
     ]
-    scorer, settings = Scorer(metrics, options), dict.fromkeys(("protocol", "split", "tok", "idf"), "")
+    scorer = Scorer(metrics, options)
+    settings = dict.fromkeys(("protocol", "split", "tok", "idf"), "")
     scores = scorer.summarise(built, scorer.measure(built), settings, 1, 0)
     found = {
         metric: {

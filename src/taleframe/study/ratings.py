@@ -14,7 +14,9 @@ from taleframe.render.escape import sheet
 from taleframe.study.texts import SCALES
 from taleframe.text import one_line
 
-FINISHED, UNFINISHED, REPLACED = "finished", "unfinished", "replaced"
+FINISHED = "finished"
+UNFINISHED = "unfinished"
+REPLACED = "replaced"
 
 _NAMES = ("rater", "sequence", "system")
 _COLUMNS = (*_NAMES, *SCALES, "seconds", "status")
@@ -41,7 +43,9 @@ def as_csv(ratings: Sequence[Rating]) -> str:
 def read_csv(path: Path) -> list[Rating]:
     """Names that differ only in letter case or spacing are one name."""
     spellings: dict[tuple[str, str], str] = {}
-    found, lines, copies = dict[tuple[str, ...], Rating](), dict[tuple[str, ...], int](), 0
+    found = dict[tuple[str, ...], Rating]()
+    lines = dict[tuple[str, ...], int]()
+    copies = 0
     for line, row in _rows(path):
         where = f"{path}, line {line}"
         if lacking := [name for name in _NAMES if not row.get(name)]:
@@ -70,7 +74,8 @@ def read_csv(path: Path) -> list[Rating]:
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
     """The rows under the header, with their line numbers."""
-    lines, line = read_text(path).split("\n"), 0
+    lines = read_text(path).split("\n")
+    line = 0
     try:
         start, separator, header = _header(lines, path)
         columns = list(map(_column, header))
@@ -80,7 +85,8 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
             log.warning("%s: these columns are not read: %s.", path, a_few(unknown))
         reader = csv.reader(lines[(line := start) :], delimiter=separator, skipinitialspace=True, strict=True)
         for row in reader:
-            line, cells = start + reader.line_num, list(map(one_line, row))
+            line = start + reader.line_num
+            cells = list(map(one_line, row))
             if any(cells[len(header) :]):
                 raise TaleframeError(f"{path}, line {line}: there are more cells than columns. Mend it.")
             if any(cells) and cells != header:  # which recurs in files that were joined

@@ -65,7 +65,8 @@ class Store:
     """For one thread at a time. Several processes may share the file."""
 
     def __init__(self, folder: Path, study: Study) -> None:
-        self._study, self._path = study, folder / RATINGS
+        self._study = study
+        self._path = folder / RATINGS
         self.steps = len(study.practice) + len(study.lists[0])
         with self._clear_errors():
             self._db = sqlite3.connect(self._path, timeout=10, isolation_level=None, check_same_thread=False)
@@ -119,7 +120,8 @@ class Store:
     def rate(self, key: str, step: int, scores: Mapping[str, int]) -> Rater | None:
         """Only the step that is due counts, so a rating that is sent twice is kept once."""
         with self._writing():
-            rater, now = self.holding(key), time.time()
+            rater = self.holding(key)
+            now = time.time()
             if rater and not rater.replaced and step == rater.done < self.steps:
                 if (place := step - len(self._study.practice)) >= 0:
                     row = (rater.number, place, *map(scores.get, SCALES), max(0, now - rater.active))
@@ -136,7 +138,9 @@ class Store:
     def ratings(self) -> list[Rating]:
         with self._clear_errors():
             rows = self._db.execute("SELECT * FROM ratings ORDER BY rater, place").fetchall()
-        study, raters, found = self._study, {rater.number: rater for rater in self.raters()}, []
+        study = self._study
+        raters = {rater.number: rater for rater in self.raters()}
+        found = []
         for number, place, *scores, seconds in rows:
             rater = raters[number]
             sequence, system = study.lists[rater.list][place]

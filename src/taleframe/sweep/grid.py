@@ -73,7 +73,8 @@ def read_grid(source: str | Path, replaced: Mapping[str, object], overrides: Map
         if key not in replaced and isinstance(named := values.get(key), str) and named:
             values[key] = str(locate(named, "recipe", recipe.PACKAGED, path.parent))
     file = GridFile.parse(values | dict(replaced), f"The grid {source}")
-    axes, fixed = _axes(file.vary, source), {}
+    axes = _axes(file.vary, source)
+    fixed = {}
     for typed, value in overrides.items():
         if (key := typed.strip().lower()) not in axes:
             if own := [name for name, levels in axes.items() if _sets(levels, key)]:
@@ -138,7 +139,8 @@ def _listed(values: object) -> list[Any]:
 
 
 def _row(axes: dict[str, dict[str, Changes]], chosen: tuple[str, ...], first: Changes, last: Changes) -> Row:
-    levels, changes = {}, dict(first)
+    levels = {}
+    changes = dict(first)
     short = [axis.rpartition(".")[2] for axis in axes]
     for axis, name, level in zip(axes, short, chosen, strict=True):
         changes |= axes[axis][level]

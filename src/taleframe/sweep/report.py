@@ -58,7 +58,8 @@ def write(folder: Path, grid: Grid, found: Sequence[Results], runs: Sequence[Tra
             )
     blind = {row for run in runs if run.blind for row in run.rows}
     for each in found:
-        trial, rows = each.trial, _labelled(each.rows, blind, on_captions)
+        trial = each.trial
+        rows = _labelled(each.rows, blind, on_captions)
         for format, suffix in _SUFFIXES.items():
             write_atomically(folder / f"{trial.name}.{suffix}", scores.WRITERS[format](rows))
         write_atomically(

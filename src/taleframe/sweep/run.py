@@ -34,7 +34,10 @@ class Sweep:
         features: Path | None,
     ) -> None:
         """Finds every mistake in the settings, and writes nothing."""
-        self._grid, self._data, self._out, self._runtime = grid, data, out, runtime
+        self._grid = grid
+        self._data = data
+        self._out = out
+        self._runtime = runtime
         self._trials = [(trial, fingerprint(trial.stories)) for trial in trials]
         self._options = Options(
             protocol=protocol_for(grid.file.protocol, data),
@@ -62,7 +65,8 @@ class Sweep:
         for folder, cells in self._runs.items():
             lines.append(f"{folder}  {_state(cells[0].run)}  {self._describe(cells)}")
             lines += [f"    {cell.row.name}" for cell in cells if len(cells) > 1]
-        runs, told = len(self._runs | self._starts), len(self._cells) * len(self._trials)
+        runs = len(self._runs | self._starts)
+        told = len(self._cells) * len(self._trials)
         sets = " and ".join(f"{len(t.stories):,} {t.split} sequences from {t.name}" for t, _ in self._trials)
         return "\n".join([*lines, f"Runs: {runs}. Stories files: {told}, on {sets}.", ""])
 

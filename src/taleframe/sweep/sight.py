@@ -17,7 +17,9 @@ from taleframe.storytellers.style.selection import drawn
 from taleframe.storytellers.teller import Teller, voiced
 from taleframe.training.data import Looker
 
-_STORIES, _AT_ONCE, _RESAMPLES = 60, 6, 1000
+_STORIES = 60
+_AT_ONCE = 6
+_RESAMPLES = 1000
 
 
 @dataclass(frozen=True)

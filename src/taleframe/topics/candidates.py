@@ -13,7 +13,8 @@ from taleframe.story import Story, scored_passages
 from taleframe.text import one_line
 from taleframe.topics.rake import phrases
 
-PACKAGED, FREQUENT = "packaged", "frequent"
+PACKAGED = "packaged"
+FREQUENT = "frequent"
 MAX_CANDIDATES, MAX_CHARACTERS = 50_000, 100  # a commercial tagger knows about 11,000 concepts
 
 _FILE = Path(__file__).with_name("candidates.txt")
@@ -40,7 +41,8 @@ class Candidates:
 
 def read_candidates(source: str, stories: Iterable[Story] = ()) -> Candidates:
     """`packaged`, the `frequent` words of these stories, a file of topics, or JSON of photos' tags."""
-    name, tags = source.strip().lower(), dict[Name, list[str]]()
+    name = source.strip().lower()
+    tags = dict[Name, list[str]]()
     if name == FREQUENT:
         if not (topics := _frequent(stories)):
             raise TaleframeError(f"`{FREQUENT}` candidates need stories with sentences. Use `{PACKAGED}`.")

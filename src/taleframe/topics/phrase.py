@@ -20,13 +20,15 @@ _NOT_BEFORE_A_NOUN = {"to"}  # "to visit"
 def topic_of(passages: Sequence[str], mentions: Counter[str]) -> str:
     """`passages` are in the scoring form. `mentions` counts the album's texts that hold each stem."""
     own = Counter(word for passage in passages for word in stems(passage))
-    best, best_score = "", 0.0
+    best = ""
+    best_score = 0.0
     for place, passage in enumerate(passages):
         for words in _noun_phrases(passage):
             weights = [(0.2 if w in _COMPANY else 1) * (own[stem(w)] + mentions[stem(w)]) for w in words]
             score = (max(weights) + 0.3 * (sum(weights) - max(weights))) * (3 if place == 0 else 1)
             if score > best_score:
-                best, best_score = " ".join(words), score
+                best = " ".join(words)
+                best_score = score
     return best
 
 

@@ -18,7 +18,8 @@ _BARE_PLACEHOLDERS = ("location", "organization")
 def language_topic(passages: Iterable[str], longest: int = LONGEST) -> str:
     """The best phrase of passages in the scoring form, the earliest of equals. Empty if there is none."""
     found = [phrase for passage in passages for phrase in phrases(passage) if len(phrase) <= longest]
-    frequency, degree = Counter[str](), Counter[str]()
+    frequency = Counter[str]()
+    degree = Counter[str]()
     for phrase in found:
         for word in phrase:
             frequency[word] += 1

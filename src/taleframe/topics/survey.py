@@ -86,7 +86,8 @@ def visual_topics(
         )
         own = stores.enter_context(FeatureStore(model, None)) if private else store
         with store.sharing(runtime.team):
-            seen, read = from_photos(pictured, own), from_captions(described)
+            seen = from_photos(pictured, own)
+            read = from_captions(described)
             store.fill_texts(view for _, views in read for view in views if isinstance(view, str))
         topics = VisualTopics(candidates, store)
         return {story.id: topics.ranked(story, views, count) for story, views in seen + read}

@@ -25,7 +25,8 @@ class Closeness:
     """
 
     def __init__(self, candidates: Tensor) -> None:
-        self._candidates, self._centre = candidates, candidates.mean(0)
+        self._candidates = candidates
+        self._centre = candidates.mean(0)
         self._centred = normalize(candidates - self._centre, dim=-1)
 
     def __call__(self, views: Tensor, is_caption: Tensor) -> Tensor:
@@ -36,7 +37,8 @@ class Closeness:
 class VisualTopics:
     def __init__(self, candidates: Candidates, store: FeatureStore) -> None:
         """`store` keeps the vectors of texts. The photos' may lie in another."""
-        self._candidates, self._store = candidates, store
+        self._candidates = candidates
+        self._store = store
         self._closeness = Closeness(candidate_vectors(candidates.topics, store))
         self._places = {topic: at for at, topic in enumerate(candidates.topics)}
 

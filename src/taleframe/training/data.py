@@ -66,7 +66,8 @@ class Looker:
     """Gives each story its photos' features or, where photos are absent, its captions."""
 
     def __init__(self, store: FeatureStore, *, captions: bool) -> None:
-        self._store, self._captions = store, captions
+        self._store = store
+        self._captions = captions
         self._photos: dict[View, Path] = {}
         self._sequences: dict[tuple[View, ...], tuple[Path, ...]] = {}
         self.counts = {"from_photos": 0, "from_captions": 0}

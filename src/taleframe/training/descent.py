@@ -18,7 +18,9 @@ class Descent:
     """Every process is given the whole batch, and ends with the same weights."""
 
     def __init__(self, storyteller: Storyteller, settings: Schedule, runtime: Runtime) -> None:
-        self._storyteller, self._settings, self._runtime = storyteller, settings, runtime
+        self._storyteller = storyteller
+        self._settings = settings
+        self._runtime = runtime
         self._weights = list(storyteller.weights().values())
         self.optimizer = torch.optim.AdamW(
             self._weights,
@@ -53,7 +55,8 @@ class Descent:
         slices = cut(examples, math.ceil(len(examples) / self._settings.accumulate))
         own = [result for some in slices for result in self._backward(loss, some)]
         results = [result for each in self._runtime.team.gather(own) for result in each]
-        total, count = sum(summed for summed, _ in results), sum(size for _, size in results)
+        total = sum(summed for summed, _ in results)
+        count = sum(size for _, size in results)
         for weight, before in zip(self._weights, earlier, strict=True):
             if weight.grad is not None:
                 weight.grad /= count / share  # only now known for the whole batch
@@ -62,7 +65,9 @@ class Descent:
         return total / count
 
     def _backward(self, loss: Loss, examples: Sequence[Example]) -> list[tuple[float, int]]:
-        model, team, results = self._storyteller, self._runtime.team, []
+        model = self._storyteller
+        team = self._runtime.team
+        results = []
         own = team.share(examples)
         if len(examples) >= team.size:  # otherwise a joint loss would wait for a process that has nothing
             model.team = team

@@ -21,7 +21,8 @@ from taleframe.training.descent import Descent
 from taleframe.training.objective import Figures, Objective
 from taleframe.training.recipe import Schedule
 
-CHECKPOINT, LOG = "checkpoint.safetensors", "log.jsonl"
+CHECKPOINT = "checkpoint.safetensors"
+LOG = "log.jsonl"
 _SEED_STRIDE = 0x9E3779B1  # keeps seeds and processes apart in the 32 bits that the CPU's generator reads
 
 
@@ -38,12 +39,18 @@ class Trainer:
         run: Path,
         keep: Callable[[], None],
     ) -> None:
-        self._settings, self._run, self._keep = settings, run, keep if runtime.team.leads else lambda: None
-        self._objective, self._seed, self._weights = objective, seed, storyteller.weights()
-        self._descent, self._team = Descent(storyteller, settings, runtime), runtime.team
+        self._settings = settings
+        self._run = run
+        self._keep = keep if runtime.team.leads else lambda: None
+        self._objective = objective
+        self._seed = seed
+        self._weights = storyteller.weights()
+        self._descent = Descent(storyteller, settings, runtime)
+        self._team = runtime.team
 
     def fit(self, plan: Plan) -> None:
-        settings, at = self._settings, self._resume()
+        settings = self._settings
+        at = self._resume()
         total = sum(
             math.ceil(len(stage.examples) / settings.batch_size) for stage in plan.planned or plan.stages
         )
@@ -54,14 +61,16 @@ class Trainer:
                 for batch in batches[at.batch :]:
                     rate = self._rate(at.step, total) * self._plateau(at.costs.get(stage.name, []))
                     figures = self._step(stage, batch, rate, at.step)
-                    at.step, at.batch = at.step + 1, at.batch + 1
+                    at.step = at.step + 1
+                    at.batch = at.batch + 1
                     record: dict[str, object] = {
                         "step": at.step,
                         "epoch": len(at.epochs),
                         "stage": stage.name,
                     }
                     record |= figures | {"rate": rate}
-                    stop, cost = at.step == settings.max_steps, None
+                    stop = at.step == settings.max_steps
+                    cost = None
                     if stop or self._due(plan, stage, at, at.batch == len(batches)):
                         cost, found = self._validate(stage, at)
                         record |= {"validation_loss": None, **found}
@@ -69,7 +78,8 @@ class Trainer:
                         stop |= last and self._out_of_patience(at.costs.get(stage.name, []))
                     if epoch_over := stop or at.batch == len(batches):
                         at.epochs.append(Epoch(stage.name, cost))
-                        at.batch, at.finished = 0, stop or not plan.next(at.epochs)
+                        at.batch = 0
+                        at.finished = stop or not plan.next(at.epochs)
                     if self._team.leads:
                         append_line(self._run / LOG, record)
                         if epoch_over or at.step % settings.checkpoint_every == 0:

@@ -28,7 +28,8 @@ class Likelihood:
     """The stage's own loss."""
 
     def __init__(self, storyteller: Storyteller, runtime: Runtime, settings: Schedule) -> None:
-        self._storyteller, self._runtime = storyteller, runtime
+        self._storyteller = storyteller
+        self._runtime = runtime
         self._batch_size = math.ceil(settings.batch_size / settings.accumulate / runtime.team.size)
 
     def learn(self, stage: Stage, batch: Sequence[Example], descend: Descend) -> Figures:

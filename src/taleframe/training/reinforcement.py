@@ -73,12 +73,16 @@ class Reinforced:
         rate: Mixture,
         albums: Albums,
     ) -> None:
-        self._storyteller, self._settings, self._rate, self._albums = storyteller, settings, rate, albums
+        self._storyteller = storyteller
+        self._settings = settings
+        self._rate = rate
+        self._albums = albums
         self._likelihood = Likelihood(storyteller, runtime, settings)
         self._team = runtime.team
 
     def learn(self, stage: Stage, batch: Sequence[Example], descend: Descend) -> Figures:
-        weight, samples = self._settings.weight, self._settings.samples
+        weight = self._settings.weight
+        samples = self._settings.samples
         figures = {"likelihood": 0.0, "policy": 0.0}
         if weight < 1:
             self._storyteller.train()
@@ -125,12 +129,15 @@ class Reinforced:
     def _tell(
         self, briefs: Sequence[Brief], decoding: Decoding, seeds: Sequence[int], *, filtered: bool
     ) -> list[Rated]:
-        model, most = self._storyteller, self._settings.max_tokens
+        model = self._storyteller
+        most = self._settings.max_tokens
         decoding = decoding.model_copy(update={"max_tokens": most})
 
         def tell(places: Sequence[int]) -> list[list[Tokens]]:
-            own, its_seeds = [briefs[at] for at in places], [seeds[at] for at in places]
-            lengths, filters = [len(brief.views) for brief in own], model.filters(own) if filtered else []
+            own = [briefs[at] for at in places]
+            its_seeds = [seeds[at] for at in places]
+            lengths = [len(brief.views) for brief in own]
+            filters = model.filters(own) if filtered else []
             passages: list[list[Tokens]] = [[] for _ in own]
             for at, tokens in decode(
                 model.stepper(own), model.vocabulary, decoding, lengths, its_seeds, filters
@@ -138,7 +145,8 @@ class Reinforced:
                 passages[at].append(tokens)
             return passages
 
-        passages, end = self._team.map(tell, range(len(briefs))), model.vocabulary.end
+        passages = self._team.map(tell, range(len(briefs)))
+        end = model.vocabulary.end
         return [
             Rated(brief, tuple(map(model.text, own)), drawn=tuple((*tokens, end)[:most] for tokens in own))
             for brief, own in zip(briefs, passages, strict=True)

@@ -28,7 +28,9 @@ from taleframe.training.recipe import Recipe
 from taleframe.version import __version__
 
 FORMAT_VERSION = 1
-RECORD, CURVES, FIRST_STAGE = "run.json", "curves.svg", "likelihood"
+RECORD = "run.json"
+CURVES = "curves.svg"
+FIRST_STAGE = "likelihood"
 
 
 def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Path | None) -> None:
@@ -49,7 +51,8 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Pat
         if team.leads:
             remove_drafts(out)
         if recipe.train.epochs and recipe.reinforce.epochs:
-            first, recipe = recipe.first_stage(), recipe.second_stage(out / FIRST_STAGE)
+            first = recipe.first_stage()
+            recipe = recipe.second_stage(out / FIRST_STAGE)
             if not (out / CHECKPOINT).exists():
                 check_rewards(recipe.reinforce, stories[0], runtime)
                 log.info("Stage 1 of 2: likelihood.")

@@ -58,7 +58,8 @@ def serve_study(
 
     if not patience > 0:
         raise TaleframeError("The patience must be over 0 minutes.")
-    folder, reach = user_path(study), server.Reach.of(host, allow_hosts)
+    folder = user_path(study)
+    reach = server.Reach.of(host, allow_hosts)
     with server.bind(host, port) as socket, rating.opened(folder, reach, 60 * patience) as app:
         progress = f"/progress?token={Study.open(folder).token}"
         server.run(app, socket, {"Raters go to": "/", "Your progress view is at": progress})

@@ -16,7 +16,8 @@ from taleframe.story import Story
 from taleframe.storytellers.teller import Teller
 
 MAX_QUEUE = 8
-_KEPT_TICKETS, _MOST_EARLY = 500, 200
+_KEPT_TICKETS = 500
+_MOST_EARLY = 200
 _OVER = ("done", "failed", "cancelled")
 
 
@@ -42,8 +43,11 @@ class _Cancelled(Exception):
 class Desk:
     def __init__(self, teller: Callable[[str], Teller]) -> None:
         """`teller` gives a model by name, and loads each only once."""
-        self._teller, self._change, self._closed = teller, threading.Condition(), False
-        self._tickets, self._queue = dict[str, Ticket](), deque[Ticket]()
+        self._teller = teller
+        self._change = threading.Condition()
+        self._closed = False
+        self._tickets = dict[str, Ticket]()
+        self._queue = deque[Ticket]()
         self._early = deque[tuple[str, Path]](maxlen=_MOST_EARLY)
         self._ready = deque[tuple[str, Path]](maxlen=_MOST_EARLY)
         self._thread = threading.Thread(target=self._work, daemon=True)
@@ -122,7 +126,8 @@ class Desk:
         except _Cancelled:
             ticket.state = "cancelled"
         except PhotoError:
-            ticket.error, ticket.state = "A photo is no longer on the server. Add it again.", "failed"
+            ticket.error = "A photo is no longer on the server. Add it again."
+            ticket.state = "failed"
         except Exception as error:  # a model can fail in any way, and the next story must still be told
             known = isinstance(error, TaleframeError)
             log.error("A story failed: %s", error, exc_info=not known)
@@ -147,4 +152,5 @@ class Desk:
             ticket.looked += 1
         reach("writing")
         ticket.story = teller.tell(ticket.story, ticket.decoding, ticket.seed, ticket.avoid, watch)
-        ticket.passages, ticket.state = ticket.story.sentences, "done"
+        ticket.passages = ticket.story.sentences
+        ticket.state = "done"

@@ -51,15 +51,19 @@ class Guard:
     def __init__(
         self, app: ASGIApp, reach: Reach, token: str, private: str, uploads: Mapping[str, int]
     ) -> None:
-        self._app, self._reach, self._uploads = app, reach, uploads
-        self._token, self._private = token, private
+        self._app = app
+        self._reach = reach
+        self._uploads = uploads
+        self._token = token
+        self._private = private
         # Cookies ignore the port, so with one name each server's would hide the other's.
         self._cookie = "taleframe-" + (private.strip("/") or "page")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return
-        most, received = self._uploads.get(scope["path"], MAX_BODY_BYTES), 0
+        most = self._uploads.get(scope["path"], MAX_BODY_BYTES)
+        received = 0
         too_large = f"This is over the limit of {most // 2**20} MB. Send something smaller."
 
         async def counted() -> Message:
@@ -81,7 +85,8 @@ class Guard:
         await (answer or self._app)(scope, counted, dressed)
 
     def _instead(self, request: Request) -> Response | None:
-        host, origin = request.headers.get("host", ""), request.headers.get("origin")
+        host = request.headers.get("host", "")
+        origin = request.headers.get("origin")
         path = request.scope["path"]
         if not self._reach.answers_to(host):
             return refusal(403, "The server does not answer to this name. Start it with --allow-host NAME.")

@@ -19,7 +19,9 @@ from taleframe.errors import PhotoError, TaleframeError
 from taleframe.files import write_atomically
 
 MAX_HELD = 5000  # about 2 GB
-_LONGEST_SIDE, _QUALITY, _STALE_SECONDS = 1500, 90, 24 * 3600
+_LONGEST_SIDE = 1500
+_QUALITY = 90
+_STALE_SECONDS = 24 * 3600
 
 
 @dataclass
@@ -39,7 +41,8 @@ def label(name: str) -> PurePosixPath:
 
 class Library:
     def __init__(self, folder: Path) -> None:
-        self.folder, self._uploads = folder, dict[str, Upload]()
+        self.folder = folder
+        self._uploads = dict[str, Upload]()
         self._decoders = threading.Semaphore(2)  # a large photo takes most of a gigabyte
 
     def require_room(self) -> None:
@@ -53,7 +56,8 @@ class Library:
     def add(self, original: Path, name: PurePosixPath) -> Upload:
         try:
             with self._decoders:
-                taken, picture = inspect(original).taken, shrunk(original, _LONGEST_SIDE)
+                taken = inspect(original).taken
+                picture = shrunk(original, _LONGEST_SIDE)
         except PhotoError as error:
             raise TaleframeError(f"Cannot read {name.name}: {error.reason}.") from None
         key = secrets.token_hex(12)

@@ -63,7 +63,8 @@ def opened(folder: Path, reach: server.Reach, patience: float) -> Iterator[FastA
 
 def _routes(folder: Path, study: Study, store: Store, patience: float) -> APIRouter:
     """All are `async`, which keeps the store to one thread. None takes over a few milliseconds."""
-    routes, texts = APIRouter(), read_texts(folder / layout.TEXTS).model_dump()
+    routes = APIRouter()
+    texts = read_texts(folder / layout.TEXTS).model_dump()
     figures = {"{stories}": len(study.lists[0]), "{minutes}": math.ceil(store.steps * _SECONDS_A_STORY / 60)}
     for mark, figure in figures.items():
         texts = {k: v.replace(mark, str(figure)) if isinstance(v, str) else v for k, v in texts.items()}
@@ -124,7 +125,9 @@ def _next_page(study: Study, store: Store, rater: Rater) -> Json:
 
 
 def _progress(study: Study, store: Store) -> str:
-    raters, ratings, each = store.raters(), store.ratings(), len(study.lists[0])
+    raters = store.raters()
+    ratings = store.ratings()
+    each = len(study.lists[0])
     flagged = flags(ratings)
     rows = [
         (

@@ -9,8 +9,11 @@ from taleframe.settings import Settings
 from taleframe.text import one_line
 from taleframe.web.library import MAX_HELD
 
-MAX_STORY_PHOTOS, MAX_PASSAGE_CHARACTERS, MAX_AVOIDED = 40, 2000, 50
-MAX_PHOTO_BYTES, MAX_UPLOADS_AT_ONCE = 100 * 2**20, 16
+MAX_STORY_PHOTOS = 40
+MAX_PASSAGE_CHARACTERS = 2000
+MAX_AVOIDED = 50
+MAX_PHOTO_BYTES = 100 * 2**20
+MAX_UPLOADS_AT_ONCE = 16
 
 Name = Annotated[str, Field(max_length=1000)]
 Title = Annotated[str, Field(max_length=MAX_TITLE_CHARACTERS), AfterValidator(one_line)]

@@ -59,7 +59,8 @@ def opened(
 
 
 def _photo_routes(library: Library) -> APIRouter:
-    routes, arriving = APIRouter(), set[str]()
+    routes = APIRouter()
+    arriving = set[str]()
 
     @routes.post("/photos")
     async def add(request: Request, name: requests.Name = "") -> Response:
@@ -96,7 +97,8 @@ def _photo_routes(library: Library) -> APIRouter:
     @routes.post("/export")
     def export(asked: requests.Export) -> Response:
         # Only the page holds the photos. The other formats link to them by the names that they came under.
-        nowhere, plates = library.folder / "named", asked.photos
+        nowhere = library.folder / "named"
+        plates = asked.photos
         photos = [
             library.get(p.id).file if asked.format == "html" else nowhere / label(p.name) for p in plates
         ]

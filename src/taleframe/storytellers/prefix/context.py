@@ -10,7 +10,8 @@ _LONG_DESCRIPTION = 128  # words
 
 
 def album_text(story: Story) -> str:
-    title, description = one_line(story.title), one_line(story.description)
+    title = one_line(story.title)
+    description = one_line(story.description)
     if len(description.split()) > _LONG_DESCRIPTION:
         description = re.split(r"(?<=[.!?]) ", description, maxsplit=1)[0]
     return f"{title}. {description}" if title and description else title or description

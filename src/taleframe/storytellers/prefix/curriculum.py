@@ -7,7 +7,9 @@ from itertools import takewhile
 from taleframe.storytellers.base import Epoch
 from taleframe.storytellers.prefix.settings import DataSettings
 
-CAPTIONS, STORIES, CONTRAST = "captions", "stories", "contrast"
+CAPTIONS = "captions"
+STORIES = "stories"
+CONTRAST = "contrast"
 
 
 def next_stage(done: Sequence[Epoch], settings: DataSettings, epochs: int) -> str | None:
@@ -20,7 +22,8 @@ def next_stage(done: Sequence[Epoch], settings: DataSettings, epochs: int) -> st
         return STORIES
     if not done:
         return settings.begin_with
-    stage, improved = done[-1].stage, _is_best(done)
+    stage = done[-1].stage
+    improved = _is_best(done)
     in_a_row = len(list(takewhile(lambda epoch: epoch.stage == stage, reversed(done))))
     if stage == CAPTIONS:
         return CAPTIONS if improved and in_a_row < settings.caption_epochs else STORIES

@@ -32,7 +32,8 @@ class Language:
                 block.mlp.act = nn.GELU(approximate="tanh")
         hasten(head := _head(loaded.model.lm_head))
         self.model = CausalModel(body, head)
-        self.width, self.positions = int(body.config.n_embd), int(body.config.n_positions)
+        self.width = int(body.config.n_embd)
+        self.positions = int(body.config.n_positions)
         self.identity = Identity(fingerprint=fingerprint(body), megabytes=megabytes_of(loaded.folder))
         self.tokenizer: Tokenizer = loaded.tokenizer.backend_tokenizer
         self.tokenizer.encode_special_tokens = True  # so "<|endoftext|>" in a title stays text

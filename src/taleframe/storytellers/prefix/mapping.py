@@ -13,7 +13,8 @@ from taleframe.storytellers.prefix.settings import ModelSettings
 class Mapping(nn.Module):
     def __init__(self, settings: ModelSettings, vector_width: int, language_width: int) -> None:
         super().__init__()
-        self.length, width = settings.prefix_length, settings.width or language_width
+        self.length = settings.prefix_length
+        width = settings.width or language_width
         self.scale = settings.input_scale
         if settings.layers and width % settings.heads:
             raise TaleframeError(f"A width of {width} has no {settings.heads} heads. Change model.heads.")

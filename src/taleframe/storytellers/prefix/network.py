@@ -80,7 +80,9 @@ class Network(nn.Module):
             return [[Vectors(prefix)] for prefix in prefixes], photos
         room = language.positions - settings.prefix_length - 4 - min(_MOST_WRITTEN, language.positions // 2)
         most = min(PASSAGE_TOKENS * settings.context_length, room)
-        opens, closes, end = Vectors(self.marks[:1]), Vectors(self.marks[1:]), language.vocabulary.end
+        opens = Vectors(self.marks[:1])
+        closes = Vectors(self.marks[1:])
+        end = language.vocabulary.end
         return [
             # A context that is too long loses its beginning, which is the furthest from the passage.
             [Vectors(prefix), opens, *language.encode(cue.context)[-most:], end, closes]

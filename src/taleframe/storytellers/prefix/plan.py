@@ -65,7 +65,8 @@ def course(stories: Stage, captions: Stage, contrast: Loss, settings: DataSettin
             "The run may end on the captions. For stories, set data.contrast_from below train.epochs."
         )
     # The schedule counts a story epoch for each epoch, or a caption epoch where one will come and is longer.
-    done, planned = list[Epoch](), []
+    done = list[Epoch]()
+    planned = []
     while stage := next_epoch(done):
         rivals = [stage] if reached == {CAPTIONS} else [stage, _part(stories, settings.epoch_examples, 0)]
         planned.append(max(rivals, key=lambda each: len(each.examples)))

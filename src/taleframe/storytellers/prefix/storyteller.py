@@ -55,7 +55,9 @@ class Prefix(Storyteller):
         if model.prefix_length + PASSAGE_TOKENS > language.positions // 2:
             raise TaleframeError(f"{model.language} reads too few tokens. Lower model.prefix_length.")
         # GPT-2 is no submodule, so that nothing can train it or turn its dropout on.
-        self._settings, self.encoder, self._language = model, encoder, language
+        self._settings = model
+        self.encoder = encoder
+        self._language = language
         self.vocabulary = language.vocabulary
         self.network = Network(model, encoder.width, language.width).to(language.model.body.device)
         self._bans = Bans(self.vocabulary, bare_openings=True) if model.for_readers else None
@@ -99,7 +101,8 @@ class Prefix(Storyteller):
         return prefix
 
     def require_compatible(self, config: dict[str, Any]) -> None:
-        stored, ours = settings.Config.read(config), self._settings
+        stored = settings.Config.read(config)
+        ours = self._settings
         stored.encoder.require(stored.model.encoder, ours.encoder, self.encoder.fingerprint)
         stored.language.require(stored.model.language, ours.language, self._language.identity.fingerprint)
 
@@ -139,8 +142,10 @@ class Prefix(Storyteller):
 
     @torch.no_grad()
     def calibrate(self, plan: Plan, settings: Any, *, adopted: bool) -> None:
-        network, warm = self.network, settings.warm_start and not adopted
-        learnt, bridge = [each for stage in plan.stages for each in stage.examples], network.bridge
+        network = self.network
+        warm = settings.warm_start and not adopted
+        learnt = [each for stage in plan.stages for each in stage.examples]
+        bridge = network.bridge
         # The paper, with photos alone, centres nothing.
         if warm or bridge.fitted or any(isinstance(each.brief.views[0], str) for each in learnt):
             cues = self._cues(learnt)
@@ -183,7 +188,8 @@ class Prefix(Storyteller):
         """Over the examples of all processes."""
         passages = self.network.projection(states)
         views = [v for e in examples for at, v in enumerate(e.brief.views) if at not in e.context_only]
-        team, names = self.team, [view if isinstance(view, str) else view.key for view in views]
+        team = self.team
+        names = [view if isinstance(view, str) else view.key for view in views]
         names = [name for own in team.gather(names) for name in own]
         return info_nce(team.stack(photos), team.stack(passages.float()), names, self._settings.temperature)
 

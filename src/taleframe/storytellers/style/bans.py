@@ -26,7 +26,8 @@ _ENDINGS = ("ended", "finally", "lastly")
 class Bans:
     def __init__(self, vocabulary: Vocabulary, *, bare_openings: bool = False) -> None:
         """`bare_openings` is for a model whose passages begin with no space."""
-        self._always, self._tokens_of = list[int](), defaultdict[str, list[int]](list)
+        self._always = list[int]()
+        self._tokens_of = defaultdict[str, list[int]](list)
         self._pieces = vocabulary.pieces
         for token, piece in enumerate(vocabulary.pieces):
             if token != vocabulary.end and (not piece or _MARKS.search(piece)):
@@ -73,9 +74,11 @@ class Bans:
     @cached_property
     def _kin(self) -> dict[int, list[int]]:
         """For each token that begins a content word, all the tokens with its stem."""
-        kin, by_stem = {}, defaultdict[str, list[int]](list)
+        kin = {}
+        by_stem = defaultdict[str, list[int]](list)
         for token, piece in enumerate(self._pieces):
-            word, begins_word = piece.strip().lower(), piece[:1] == " " or piece.istitle()
+            word = piece.strip().lower()
+            begins_word = piece[:1] == " " or piece.istitle()
             if word and begins_word and (is_content(word) or word in VAGUE):
                 kin[token] = by_stem[stem(word)]
                 kin[token].append(token)

@@ -11,7 +11,9 @@ from taleframe.errors import TaleframeError
 from taleframe.storytellers.style.capitals import CALENDAR, FEASTS
 from taleframe.text import as_scored, reading_form
 
-END, UNKNOWN, FIRST_WORD = 0, 1, 2
+END = 0
+UNKNOWN = 1
+FIRST_WORD = 2
 PASSAGE_WORDS = 29
 
 _FEWEST_WORDS = 10

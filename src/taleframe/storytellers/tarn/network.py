@@ -52,11 +52,14 @@ class Network(nn.Module):
         """The log-probability of each token. An album is (photos, photo width)."""
         order = sorted(range(len(albums)), key=lambda at: -len(stories[at]))  # those still going come first
         means = torch.stack([albums[at].mean(0) for at in order])
-        (manager, summary), places, states = self.begin(means), [], []
+        (manager, summary) = self.begin(means)
+        places = []
+        states = []
         reading = self._read_twice if self.recomputes else self.read
         for place in range(len(stories[order[0]])):
             going = [at for at in order if place < len(stories[at])]
-            photos, count = torch.stack([albums[at][place] for at in going]), len(going)
+            photos = torch.stack([albums[at][place] for at in going])
+            count = len(going)
             manager = self.manage(
                 (manager[0][:count], manager[1][:count]), means[:count], photos, summary[:count]
             )
@@ -96,16 +99,20 @@ class Network(nn.Module):
 
         No row runs on past its own end, so none depends on the lengths of the others.
         """
-        device, sizes = worker.task.device, [len(passage) + 1 for passage in passages]
+        device = worker.task.device
+        sizes = [len(passage) + 1 for passage in passages]
         tokens = torch.tensor([*chain.from_iterable((self.start, *p) for p in passages)], device=device)
         lengths = torch.tensor(sizes, device=device)
-        ends, order = lengths.cumsum(0), lengths.argsort(descending=True, stable=True)
+        ends = lengths.cumsum(0)
+        order = lengths.argsort(descending=True, stable=True)
         going = torch.arange(max(sizes), device=device)[:, None] < lengths[order]  # (words, rows)
         times, ranks = going.nonzero().T
         rows = order[ranks]
         places = (ends - lengths)[rows] + times  # in `tokens`, word by word across the rows
         gates = worker.task.index_select(0, rows) + self._heard(tokens[places])
-        hidden, cell, steps = worker.hidden[order], worker.cell[order], []
+        hidden = worker.hidden[order]
+        cell = worker.cell[order]
+        steps = []
         for now in gates.split(going.sum(1).tolist()):
             hidden, cell = self._step(now, hidden[: len(now)], cell[: len(now)])
             steps.append(hidden)

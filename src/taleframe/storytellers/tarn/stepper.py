@@ -14,7 +14,8 @@ class TarnStepper:
     """A blind row sees none of its album's photos."""
 
     def __init__(self, network: Network, albums: Sequence[Tensor]) -> None:
-        self._network, self._albums = network, albums
+        self._network = network
+        self._albums = albums
         self._means = torch.stack([album.mean(0) for album in albums])
         self._managers: dict[Row, State] = {}  # with the goal of each row's next passage
         self._worker: Worker
@@ -34,7 +35,8 @@ class TarnStepper:
 
     def reorder(self, rows: Sequence[int]) -> None:
         if list(rows) != list(range(len(self._states))):
-            self._worker, self._states = self._worker.select(list(rows)), self._states[list(rows)]
+            self._worker = self._worker.select(list(rows))
+            self._states = self._states[list(rows)]
 
     def _briefed(self, rows: Sequence[Row]) -> Worker:
         new = [row for row in dict.fromkeys(rows) if row not in self._managers]

@@ -40,14 +40,17 @@ class Tarn(Storyteller):
 
     def __init__(self, model: settings.ModelSettings, encoder: PooledEncoder, device: torch.device) -> None:
         super().__init__()
-        self._settings, self.encoder, self._device = model, encoder, device
+        self._settings = model
+        self.encoder = encoder
+        self._device = device
         self.reads_captions = isinstance(encoder, JointEncoder)
         if not self.reads_captions and (model.noise or model.memory or model.names_topics):
             raise TaleframeError(
                 f"{model.encoder} reads no text. Set model.noise=0, model.memory=0 and "
                 "model.names_topics=false, or name a CLIP or a SigLIP."
             )
-        self._lexicon, self._topics = Lexicon(()), tuple[str, ...]()
+        self._lexicon = Lexicon(())
+        self._topics = tuple[str, ...]()
 
     @classmethod
     def create(cls, settings: settings.ModelSettings, runtime: Runtime) -> Self:
@@ -154,8 +157,11 @@ class Tarn(Storyteller):
         return self._lexicon.encode(passage)[:-1]
 
     def _build(self, lexicon: Lexicon, topics: tuple[str, ...]) -> None:
-        model, width = self._settings, self.encoder.width
-        self._lexicon, self._topics, self.vocabulary = lexicon, topics, lexicon.vocabulary
+        model = self._settings
+        width = self.encoder.width
+        self._lexicon = lexicon
+        self._topics = topics
+        self.vocabulary = lexicon.vocabulary
         self._bans = Bans(self.vocabulary)
         self.network = Network(model, width, len(self.vocabulary.pieces))
         bridge = Bridge(width, noise=model.noise, memory=model.memory, memory_share=model.memory_share)

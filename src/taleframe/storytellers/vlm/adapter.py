@@ -36,7 +36,8 @@ def merged(
     body: nn.Module, settings: ModelSettings, weights: dict[str, Tensor]
 ) -> Callable[[nn.Linear], Tensor]:
     """Gives any layer's weight in float32, with the adapter's part if it has one."""
-    names, shapes = dict[nn.Linear, str](), dict[str, tuple[int, ...]]()
+    names = dict[nn.Linear, str]()
+    shapes = dict[str, tuple[int, ...]]()
     for name, layer in _projections(body, settings).items():
         names[layer] = name
         shapes[f"{name}.a"] = (settings.rank, layer.in_features)

@@ -36,8 +36,10 @@ class PhotoEncoder:
         preprocessing: Preprocessing,
         runtime: Runtime,
     ) -> None:
-        self._look, self._runtime = look, runtime
-        self.preprocessing, self.side = preprocessing, preprocessing.side
+        self._look = look
+        self._runtime = runtime
+        self.preprocessing = preprocessing
+        self.side = preprocessing.side
         self.batch_size = 1 if runtime.device.type == "cpu" else 8  # one picture already fills a CPU
         self.name = f"{name} in {runtime.precision}"
         self.identity = digest([weights, preprocessing.model_dump(), runtime.precision])

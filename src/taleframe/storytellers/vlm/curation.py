@@ -17,7 +17,8 @@ from taleframe.topics.phrase import topic_of
 _SHARES = {"we": 0.5, "i": 0.27, "they": 0.23}
 _WEAK, _VERY_WEAK = 0.0, -2.5  # merits below which a passage is not learnt, and is better cut
 _MOST_CUTS = 2
-_BONUS_FOR_PHOTOS, _BONUS_FOR_NAME = 1.2, 0.5
+_BONUS_FOR_PHOTOS = 1.2
+_BONUS_FOR_NAME = 0.5
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,17 @@ def curate(
     frequency = Counter(
         word for s in stories for text in (*texts[s.id], *captions[s.id]) for word in text.split()
     )
-    candidates, dropped, choosy = [], Counter[str](), len(stories) > most
+    candidates = []
+    dropped = Counter[str]()
+    choosy = len(stories) > most
     for story in stories:
         text = texts[story.id]
         named = _named(story, text, random.Random(f"{seed} {story.id}"))
         if named is None or (drop_offensive and is_offensive(text)):
             dropped["placeholders" if named is None else "words on the offensive list"] += 1
             continue
-        plain, name = [passage.lower() for passage in named[0]], named[1]
+        plain = [passage.lower() for passage in named[0]]
+        name = named[1]
         voice = story.voice.lower() if story.voice.lower() in _SHARES else voice_of(text)
         frequency[name.lower()] += 2
         merits = [
@@ -81,8 +85,10 @@ def _worded(
     story: Story, kept: Sequence[int], mentions: Counter[str], capitalise: Callable[[str], str], seed: int
 ) -> Story:
     """Only for the chosen, since it is half the work. The same draw gives the name that was rated."""
-    chance, text = random.Random(f"{seed} {story.id}"), scored_passages(story)
-    named, hides_names = _named(story, text, chance), _hides_names(story, text)
+    chance = random.Random(f"{seed} {story.id}")
+    text = scored_passages(story)
+    named = _named(story, text, chance)
+    hides_names = _hides_names(story, text)
     assert named
     passages, name = named
     unnamed = [re.sub(r"\blocation\b", ",", text[i]) if hides_names else text[i] for i in kept]
@@ -113,7 +119,8 @@ def _uncut(merits: Sequence[float]) -> list[int]:
 
 def _best(candidates: Sequence[Curated], most: int) -> list[Curated]:
     """The best of each voice in its share. A voice that runs short leaves its room to the others."""
-    taken, turns = Counter[str](), []
+    taken = Counter[str]()
+    turns = []
     for candidate in sorted(candidates, key=lambda each: -each.merit):
         taken[candidate.story.voice] += 1
         turns.append((taken[candidate.story.voice] / _SHARES[candidate.story.voice], candidate))

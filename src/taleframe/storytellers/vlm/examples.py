@@ -58,7 +58,8 @@ def plan(
 def _examples(
     curated: Curated, views: tuple[View, ...], settings: DataSettings, chance: random.Random
 ) -> list[Example]:
-    story, title = curated.story, curated.story.title
+    story = curated.story
+    title = curated.story.title
     if chance.random() < _TITLE_CASE_SHARE:
         title = re.sub(r"\b[a-z](?=\w{3})", lambda letter: letter[0].upper(), title)
     seen = tuple("" if chance.random() < settings.blind_share else view for view in views)

@@ -18,7 +18,9 @@ from taleframe.storytellers.base import Brief, View
 from taleframe.text import one_line
 
 TURNS = 5  # the length of the stories that it learns from
-_TITLE_TOKENS, _CAPTION_TOKENS, _PASSAGE_TOKENS = 32, 40, 128
+_TITLE_TOKENS = 32
+_CAPTION_TOKENS = 40
+_PASSAGE_TOKENS = 128
 
 
 class Prompter:

@@ -22,7 +22,8 @@ def load(
     name: str, folder: Path, runtime: Runtime, preprocessing: Preprocessing | None = None
 ) -> Backbone[CausalModel]:
     model = load_whole(name, folder, runtime)
-    parts, preprocessing = model.model, preprocessing or _preprocessing(folder)
+    parts = model.model
+    preprocessing = preprocessing or _preprocessing(folder)
     vision = (parts.vision_model, parts.connector)
     return Backbone(
         PhotoEncoder(name, partial(_look, *vision), fingerprint(*vision), preprocessing, runtime),

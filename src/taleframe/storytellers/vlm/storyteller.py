@@ -38,9 +38,11 @@ class Vlm(Storyteller):
 
     def __init__(self, model: settings.ModelSettings, backbone: Backbone[Causal]) -> None:
         super().__init__()
-        self._settings, self._backbone = model, backbone
+        self._settings = model
+        self._backbone = backbone
         self._adapter: dict[str, Tensor] = {}
-        self.language, self.encoder = backbone.language, backbone.encoder
+        self.language = backbone.language
+        self.encoder = backbone.encoder
         self._prompter = Prompter(backbone.tokenizer, backbone.language.size)
         self.vocabulary = self._prompter.vocabulary
         self._bans = Bans(self.vocabulary)
@@ -83,7 +85,8 @@ class Vlm(Storyteller):
         stored.base.require(stored.model.base, self._settings.base, self._backbone.identity.fingerprint)
 
     def config(self) -> dict[str, Any]:
-        base, preprocessing = self._backbone.identity, self._backbone.encoder.preprocessing
+        base = self._backbone.identity
+        preprocessing = self._backbone.encoder.preprocessing
         return settings.Config(model=self._settings, base=base, preprocessing=preprocessing).model_dump(
             mode="json"
         )
@@ -163,7 +166,8 @@ class Vlm(Storyteller):
         whole = example.drawn or [(*self._prompter.passage(text), end) for text in example.passages]
         passages = [tokens[:-1] if tokens[-1] == end else tokens for tokens in whole]
         if isinstance(example, examples.TopicExample):
-            pieces, starts = self._prompter.topic(example.brief.views), list[int]()
+            pieces = self._prompter.topic(example.brief.views)
+            starts = list[int]()
         else:
             pieces, starts = self._prompter.story(example.brief, passages[:-1])
         spans = [range(at, at + len(p)) for at, p in zip([*starts, len(pieces)], whole, strict=True)]

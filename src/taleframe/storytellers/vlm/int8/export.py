@@ -14,8 +14,10 @@ Weigh = Callable[[nn.Linear], Tensor]  # a layer's weight, with the adapter's pa
 
 def write_vision(path: Path, tower: Any, connector: Any, side: int) -> None:
     """From one picture's `pixels` to its vectors."""
-    graph, config = Graph(), tower.config
-    width, across = config.hidden_size, side // config.patch_size
+    graph = Graph()
+    config = tower.config
+    width = config.hidden_size
+    across = side // config.patch_size
 
     def norm(rows: str, layer: nn.LayerNorm) -> str:
         return graph.op("LayerNormalization", rows, layer.weight, layer.bias, epsilon=layer.eps)
@@ -24,12 +26,14 @@ def write_vision(path: Path, tower: Any, connector: Any, side: int) -> None:
         return graph.linear(rows, layer.weight, layer.bias)
 
     # A black picture's embeddings are those of the positions, with the bias.
-    embeddings, whole = tower.embeddings.float(), torch.ones(1, across, across, dtype=torch.bool)
+    embeddings = tower.embeddings.float()
+    whole = torch.ones(1, across, across, dtype=torch.bool)
     places = embeddings(torch.zeros(1, 3, side, side), whole)[0]
     patches = graph.op("Conv", "pixels", embeddings.patch_embedding.weight, strides=[config.patch_size] * 2)
     rows = graph.op("Add", graph.op("Transpose", graph.reshape(patches, width, -1)), places)
     for layer in tower.encoder.layers:
-        attention, normal = layer.self_attn, norm(rows, layer.layer_norm1)
+        attention = layer.self_attn
+        normal = norm(rows, layer.layer_norm1)
         three = [attention.q_proj, attention.k_proj, attention.v_proj]
         asked = graph.linear(normal, *(torch.cat([getattr(p, n) for p in three]) for n in ("weight", "bias")))
         parts = graph.split(graph.reshape(asked, 1, -1, 3 * width), width, width, width)
@@ -47,8 +51,11 @@ def write_language(path: Path, body: Any, head: nn.Linear, weigh: Weigh) -> None
 
     `inputs` holds only the real positions. Attention alone sees them laid out in rows, by `padding`.
     """
-    graph, config = Graph(), body.config
-    heads, shared, size = config.num_attention_heads, config.num_key_value_heads, config.head_dim
+    graph = Graph()
+    config = body.config
+    heads = config.num_attention_heads
+    shared = config.num_key_value_heads
+    size = config.head_dim
 
     def norm(rows: str, layer: Any) -> str:
         return graph.op("RMSNormalization", rows, layer.weight, epsilon=layer.variance_epsilon)
@@ -59,9 +66,13 @@ def write_language(path: Path, body: Any, head: nn.Linear, weigh: Weigh) -> None
 
     angles = graph.op("Mul", "positions", body.rotary_emb.inv_freq)  # (rows, new positions, size / 2)
     turns = graph.op("Cos", angles), graph.op("Sin", angles)
-    rows, pasts, presents = "inputs", list[str](), list[str]()
+    rows = "inputs"
+    pasts = list[str]()
+    presents = list[str]()
     for number, layer in enumerate(body.layers):
-        attention, mlp, past = layer.self_attn, layer.mlp, [f"keys{number}", f"values{number}"]
+        attention = layer.self_attn
+        mlp = layer.mlp
+        past = [f"keys{number}", f"values{number}"]
         three = linear(
             norm(rows, layer.input_layernorm), attention.q_proj, attention.k_proj, attention.v_proj
         )

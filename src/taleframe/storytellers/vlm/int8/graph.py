@@ -22,7 +22,8 @@ class Graph:
     """A value is known by its name. A tensor that is given in its place becomes a constant."""
 
     def __init__(self) -> None:
-        self._nodes, self._constants = list[onnx.NodeProto](), list[onnx.TensorProto]()
+        self._nodes = list[onnx.NodeProto]()
+        self._constants = list[onnx.TensorProto]()
 
     def op(self, kind: str, *inputs: str | Tensor, **attributes: Any) -> str:
         return self.ops(kind, 1, *inputs, **attributes)[0]
@@ -55,7 +56,8 @@ class Graph:
         rows = self.reshape(self.op("MatMul", self.reshape(rows, -1, len(turn)), turn), -1, width)
         peaks = self.op("ReduceMax", self.op("Abs", rows), torch.tensor([1]))
         peaks = self.op("Max", peaks, torch.tensor(1e-20))
-        step, middle = torch.tensor(1 / 127), torch.tensor(128, dtype=torch.uint8)
+        step = torch.tensor(1 / 127)
+        middle = torch.tensor(128, dtype=torch.uint8)
         small = self.op("QuantizeLinear", self.op("Div", rows, peaks), step, middle)
         product = self.op("ms:MatMulIntegerToFloat", small, rounded, step, steps, middle)
         result = self.op("Mul", product, peaks)

@@ -26,7 +26,10 @@ from taleframe.storytellers.vlm.settings import Config
 if TYPE_CHECKING:
     from taleframe.storytellers.vlm.int8.session import Language
 
-_ABOUT, _VISION, _LANGUAGE, _EMBEDDINGS = "about.json", "vision.onnx", "language.onnx", "embeddings.npy"
+_ABOUT = "about.json"
+_VISION = "vision.onnx"
+_LANGUAGE = "language.onnx"
+_EMBEDDINGS = "embeddings.npy"
 _REVISION = 1  # of the graphs: a change to them needs another
 _KEPT = 3  # models, of 0.6 GB each
 
@@ -42,10 +45,12 @@ def load(
     key = digest([_REVISION, str(base.resolve()), files, stored.model_dump(), trained])
     folder = platformdirs.user_cache_path("taleframe") / "int8" / key
 
-    tokenizer, frozen = tokenizer_in(base, name), digest([_REVISION, stored.base.fingerprint])
+    tokenizer = tokenizer_in(base, name)
+    frozen = digest([_REVISION, stored.base.fingerprint])
 
     def opened() -> Backbone["Language"]:
-        about, vision = read_json(folder / _ABOUT), session.Vision(folder / _VISION)
+        about = read_json(folder / _ABOUT)
+        vision = session.Vision(folder / _VISION)
         language = session.Language(folder / _LANGUAGE, folder / _EMBEDDINGS, about["cache_shape"])
         with suppress(OSError):
             folder.touch()
@@ -88,7 +93,8 @@ def _prepare(folder: Path, name: str, base: Path, stored: Config, weights: dict[
 
     # In the precision that it is published in, which takes half the memory.
     model = reference.load_whole(name, base, Runtime(torch.device("cpu"), "bfloat16"))
-    parts, body = model.model, model.model.text_model
+    parts = model.model
+    body = model.model.text_model
     stored.base.require(stored.model.base, name, fingerprint(parts))
     weigh = adapter.merged(body, stored.model, weights)
     log.warning("Preparing %s for this computer's CPU. This happens once.", name)

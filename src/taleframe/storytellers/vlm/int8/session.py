@@ -46,7 +46,8 @@ class Vision:
 class Language:
     def __init__(self, path: Path, embeddings: Path, cache_shape: tuple[int, int, int]) -> None:
         """`cache_shape` is the count of layers, that of their key heads, and a head's width."""
-        self._session, self._cache_shape = Session(path), cache_shape
+        self._session = Session(path)
+        self._cache_shape = cache_shape
         self._embeddings = np.load(embeddings, mmap_mode="r")
         self.size = len(self._embeddings)
 
@@ -57,7 +58,8 @@ class Language:
     def advance(
         self, past: Layers, inputs: Tensor, positions: Tensor, real: Tensor
     ) -> tuple[Tensor, Tensor, Layers]:
-        (rows, new), (layers, heads, width) = positions.shape, self._cache_shape
+        (rows, new) = positions.shape
+        (layers, heads, width) = self._cache_shape
         fresh = real[:, -new:]
         seen = real[:, None, None] & torch.ones(new, real.shape[1], dtype=torch.bool).tril(
             real.shape[1] - new
