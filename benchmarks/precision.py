@@ -15,7 +15,7 @@ from taleframe.api.arguments import load_teller, model_folder
 from taleframe.decoding.stepping import Row
 from taleframe.encoders.store import FeatureStore
 from taleframe.encoders.views import from_photos
-from taleframe.storytellers.base import Brief
+from taleframe.storytellers.base import Prompt
 from taleframe.storytellers.generation import stories_to_tell
 from taleframe.text import reading_form
 
@@ -23,7 +23,7 @@ from taleframe.text import reading_form
 @torch.inference_mode()
 def read(storyteller, story, views):
     """For each token of the story, its loss and the token that the model would have chosen."""
-    stepper = storyteller.stepper([Brief(views, voice="we")])
+    stepper = storyteller.stepper([Prompt(views, voice="we")])
     told = ()
     for sentence in story.sentences:
         step = stepper.start([Row(0, told)])

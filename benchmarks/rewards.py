@@ -13,17 +13,17 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from more_itertools import chunked
 
-from taleframe.batching import cut
-from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import FeatureStore
 from taleframe.encoders.views import from_captions
 from taleframe.metrics.base import Statistics
 from taleframe.metrics.significance import Resampler, interval
 from taleframe.rewards.base import Setup
 from taleframe.rewards.mixture import Mixture
+from taleframe.runtime.devices import Runtime
 from taleframe.story import scored_passages
-from taleframe.storytellers.base import Brief, Example
+from taleframe.storytellers.base import Example, Prompt
 from taleframe.storytellers.folder import ModelFolder
 from taleframe.storytellers.teller import Job, Teller
 from taleframe.sweep.trials import trials_of
@@ -42,14 +42,14 @@ def measure(model, seen, recipe, rate, samples):
     storyteller = teller.storyteller
     albums = {views: story for story, views in seen}
     learner = Reinforced(storyteller, recipe.reinforce, teller.runtime, rate, albums)
-    human = [Example(Brief(views), scored_passages(story)) for story, views in seen]
+    human = [Example(Prompt(views), scored_passages(story)) for story, views in seen]
     repeated = [example for example in human for _ in range(samples)]
     torch.manual_seed(0)
     with storyteller.using(FeatureStore.on_disk(storyteller.encoder)):
-        sampled = [s for some in cut(repeated, AT_ONCE) for s in learner.sample([e.brief for e in some])]
+        sampled = [s for some in chunked(repeated, AT_ONCE) for s in learner.sample([e.prompt for e in some])]
         decoded = [
-            Example(Brief(()), story.sentences)
-            for jobs in cut([Job(story, views, 0) for story, views in seen], AT_ONCE)
+            Example(Prompt(()), story.sentences)
+            for jobs in chunked([Job(story, views, 0) for story, views in seen], AT_ONCE)
             for story in teller.tell_batch(jobs, recipe.decoding, lambda: None)
         ]
     return {

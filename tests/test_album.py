@@ -2,13 +2,17 @@ import pytest
 from PIL import Image, ImageFilter
 from support.pictures import TAGS, album, cut, exif, save, scene
 
-from taleframe import TaleframeError
+from taleframe import TaleframeError, tell
 from taleframe.album import gather as gathering
 from taleframe.album.gather import gather
 
 
+def paths(*sources, **options):
+    return [photo.path for photo in gather(sources, **options)]
+
+
 def names(*sources, **options):
-    return [path.name for path in gather(sources, **options)]
+    return [path.name for path in paths(*sources, **options)]
 
 
 def shoot(folder, times):
@@ -46,7 +50,7 @@ def test_capture_time_comes_before_the_name_unless_asked(tmp_path, caplog):
     shoot(tmp_path, {"IMG_9999.jpg": "2024:05:01 10:00:00", "IMG_0001.heic": "2024:05:01 10:05:00"})
     assert names(tmp_path) == ["IMG_9999.jpg", "IMG_0001.heic"]
     assert "Ordered by capture time" in caplog.text
-    assert names(tmp_path, order="Name") == ["IMG_0001.heic", "IMG_9999.jpg"]
+    assert names(tmp_path, order="name") == ["IMG_0001.heic", "IMG_9999.jpg"]
 
 
 @pytest.mark.parametrize(
@@ -81,13 +85,13 @@ def test_one_readable_photo_without_a_time_puts_all_in_name_order(tmp_path, capl
 
 def test_named_files_keep_their_order_and_are_all_told(tmp_path):
     photos = album(tmp_path, 12)[::-1]
-    assert gather(photos) == photos
-    assert gather(photos, order="name") == photos[::-1]
+    assert paths(*photos) == photos
+    assert paths(*photos, order="name") == photos[::-1]
 
 
 @pytest.mark.parametrize(
     ("there", "asked", "told"),
-    [(1, None, 1), (8, None, 8), (9, None, 5), (9, "ALL", 9), (9, 3, 3), (2, 5, 2)],
+    [(1, None, 1), (8, None, 8), (9, None, 5), (9, "all", 9), (9, 3, 3), (2, 5, 2)],
 )
 def test_how_many_are_told(tmp_path, there, asked, told):
     album(tmp_path, there)
@@ -98,7 +102,7 @@ def test_how_many_are_told(tmp_path, there, asked, told):
 def test_a_count_that_makes_no_sense_is_refused(tmp_path, count):
     album(tmp_path, 1)
     with pytest.raises(TaleframeError, match="from 1 to 500"):
-        names(tmp_path, count=count)
+        tell(tmp_path, photos=count)
 
 
 def test_no_photos(tmp_path):
@@ -116,7 +120,7 @@ def test_a_large_folder_gives_five_scenes_in_order_from_a_sample(tmp_path, caplo
     decoded = []
     decode = gathering.decode
     monkeypatch.setattr(gathering, "decode", lambda path, side: decoded.append(path) or decode(path, side))
-    chosen = gather([tmp_path])
+    chosen = paths(tmp_path)
     scenes = [int(path.stem) // burst for path in chosen]
     assert len(scenes) == 5 and scenes == sorted(set(scenes))
     assert scenes[0] == 0 and scenes[-1] >= 8
@@ -128,7 +132,7 @@ def test_short_moments_are_found_beside_a_long_burst(tmp_path):
     scenes = [0, 1, *[2] * 200, 3, 4]
     for n, seed in enumerate(scenes):
         save(tmp_path / f"{n}.jpg", scene(seed, shake=n))
-    assert [scenes[int(path.stem)] for path in gather([tmp_path])] == [0, 1, 2, 3, 4]
+    assert [scenes[int(path.stem)] for path in paths(tmp_path)] == [0, 1, 2, 3, 4]
 
 
 def test_a_folder_of_near_duplicates_gives_fewer_and_says_so(tmp_path, caplog):
@@ -142,4 +146,4 @@ def test_the_sharp_frame_of_a_burst_is_chosen(tmp_path):
     for n in range(15):
         picture = scene(n // 3, shake=n)
         save(tmp_path / f"{n}.jpg", picture if n % 3 != 2 else picture.filter(ImageFilter.GaussianBlur(4)))
-    assert [int(path.stem) % 3 != 2 for path in gather([tmp_path])] == [True] * 5
+    assert [int(path.stem) % 3 != 2 for path in paths(tmp_path)] == [True] * 5

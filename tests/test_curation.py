@@ -6,7 +6,7 @@ import pytest
 
 from taleframe import corpus
 from taleframe.story import Story
-from taleframe.storytellers.style.voice import voice_of
+from taleframe.storytellers.style.words import voice_of
 from taleframe.storytellers.vlm.curation import curate
 from taleframe.text import scoring_form
 

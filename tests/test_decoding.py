@@ -8,12 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers import GPT2Config, GPT2LMHeadModel, LlamaConfig, LlamaForCausalLM
 
-from taleframe.decoding.causal import CausalStepper
 from taleframe.decoding.choosers import CHOOSERS
 from taleframe.decoding.loop import decode
 from taleframe.decoding.settings import Decoding
-from taleframe.decoding.stepping import Step, Vocabulary
-from taleframe.decoding.transformer import CausalModel
+from taleframe.decoding.stepping import CausalStepper, Step, Vocabulary
+from taleframe.decoding.transformer import Transformer
 
 SIZE, END = 12, 0  # so few tokens that passages end at many lengths
 VOCABULARY = Vocabulary(["", ".", *(f" w{n}" for n in range(2, SIZE))], END)
@@ -44,7 +43,7 @@ def prompt_for(contexts):
 
 def cached(language, contexts):
     return CausalStepper(
-        CausalModel(language.base_model, language.lm_head), lambda rows: list(map(prompt_for(contexts), rows))
+        Transformer(language.base_model, language.lm_head), lambda rows: list(map(prompt_for(contexts), rows))
     )
 
 
@@ -209,7 +208,7 @@ def test_a_passage_of_one_sentence_is_long_enough_and_ends_at_its_stop(decoder):
 
 @pytest.mark.parametrize("most", [1, 2])
 def test_only_so_many_passages_in_a_row_open_alike(language, most):
-    model = CausalModel(language.base_model, language.lm_head)  # with no memory, it would always open alike
+    model = Transformer(language.base_model, language.lm_head)  # with no memory, it would always open alike
 
     def longest_run(**settings):
         stepper = CausalStepper(model, lambda rows: [CONTEXTS[row.album] for row in rows])

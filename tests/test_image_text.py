@@ -13,8 +13,8 @@ from torch.nn.functional import normalize
 from taleframe import TaleframeError
 from taleframe.encoders import store as store_module
 from taleframe.encoders.choice import load_joint
-from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import FeatureStore
+from taleframe.runtime.devices import Runtime
 
 SHORT = "A Heron on the lake"
 LONG = "we took the train to the coast and " * 30

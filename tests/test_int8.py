@@ -16,10 +16,10 @@ from torch.nn.functional import cosine_similarity
 import taleframe
 from taleframe import TaleframeError
 from taleframe.decoding.stepping import Row
-from taleframe.storytellers.base import Brief
-from taleframe.storytellers.vlm.int8 import prepared
-from taleframe.storytellers.vlm.int8.graph import Graph
-from taleframe.storytellers.vlm.int8.session import Session
+from taleframe.runtime.onnx_graph import Graph
+from taleframe.storytellers.base import Prompt
+from taleframe.storytellers.vlm import int8
+from taleframe.storytellers.vlm.int8 import Session
 
 PREPARING = "for this computer's CPU"
 
@@ -38,7 +38,9 @@ def steps(model, photos, albums=(0, 1)):
     """Rows of unlike length start, are fed, swap places, and start their next passages."""
     storyteller = model._teller.storyteller
     views = model._teller.look(photos)
-    stepper = storyteller.stepper([Brief(views, "A long day by the lake", "we"), Brief(views[::-1], "", "i")])
+    stepper = storyteller.stepper(
+        [Prompt(views, "A long day by the lake", "we"), Prompt(views[::-1], "", "i")]
+    )
     told = (storyteller.tokens("We rowed across the lake at dawn."),)
     with torch.inference_mode():
         found = [stepper.start([Row(at) for at in albums]), stepper.feed([told[0][0]] * len(albums))]
@@ -66,13 +68,13 @@ def test_but_for_rounding_it_equals_transformers_through_a_story(run, model, cac
         return graph.op("Gemm", rows, weight, *[] if bias is None else [bias], transB=1)
 
     monkeypatch.setattr(Graph, "linear", exact_linear)
-    monkeypatch.setattr(prepared, "Runtime", lambda *_: model._teller.runtime)
+    monkeypatch.setattr(int8, "Runtime", lambda *_: model._teller.runtime)
     fast = taleframe.load(run, precision="int8")
     photos = album(tmp_path, 2)
     assert error(*(each._teller.storyteller.encoder.encode([scene(3)]) for each in (fast, model))) < 1e-4
     for ours, exact in zip(steps(fast, photos), steps(model, photos), strict=True):
         assert error(ours.logits, exact.logits) < 0.01
-        assert error(ours.hidden[ours.real], exact.hidden[exact.real]) < 0.01
+        assert error(ours.hidden[ours.mask], exact.hidden[exact.mask]) < 0.01
 
 
 def test_a_row_does_not_depend_on_the_others(run, tmp_path):

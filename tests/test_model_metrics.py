@@ -11,7 +11,7 @@ from support.metric_models import LIMIT
 from support.pictures import SAMPLES, save, scene
 
 from taleframe import score
-from taleframe.encoders import hub
+from taleframe.runtime import hub
 
 STORIES = ["We rowed home.", "I baked a cake for the party."]
 REFERENCES = [["We left after sunset.", "We rowed back."], ["My friends lit the candles."]]
@@ -86,8 +86,8 @@ def test_text_past_the_token_limit_is_cut_and_counted(tmp_path, metric, make):
 
 
 def test_a_cut_text_keeps_its_end_token_and_a_typed_one_stays_text(tmp_path):
-    from taleframe.encoders.pretrained import TextModel
-    from taleframe.encoders.runtime import Runtime
+    from taleframe.runtime.devices import Runtime
+    from taleframe.runtime.pretrained import TextModel
 
     loaded = TextModel.load(tf.AutoModel, str(metric_models.roberta(tmp_path)), Runtime.choose("cpu"), "")
     (long, exact, typed), cut = loaded.tokenise([LONG, "a" * (LIMIT - 2), "a </s> b"])
@@ -183,7 +183,7 @@ def test_without_photos_no_model_is_fetched(monkeypatch):
 def test_bertscore_agrees_with_its_authors_package():
     from bert_score import BERTScorer
 
-    from taleframe.encoders.pretrained import TOKENIZER_FILES
+    from taleframe.runtime.pretrained import TOKENIZER_FILES
 
     name = "FacebookAI/roberta-base"
     folder = hub.fetch(name, needs=(), also=TOKENIZER_FILES, remedy="")

@@ -11,7 +11,7 @@ from PIL import Image, ImageCms, ImageFile, ImageOps
 from support.pictures import BLUE, RED, SAMPLES, corners, cut, exif, is_upright, quarters, save, scene
 
 from taleframe.album.decode import decode
-from taleframe.album.order import inspect
+from taleframe.album.order import read_photo
 from taleframe.errors import PhotoError
 
 T = Image.Transpose
@@ -42,7 +42,7 @@ def test_heic_bytes_named_jpg(tmp_path):
     stored = quarters().transpose(T.ROTATE_90)
     path = save(tmp_path / "a.jpg", stored, format="heic", exif=exif("2024:05:01 10:00:00", orientation=6))
     assert is_upright(decode(path, 48))
-    assert inspect(path).taken.hour == 10
+    assert read_photo(path).taken.hour == 10
 
 
 @pytest.mark.parametrize(
@@ -51,7 +51,7 @@ def test_heic_bytes_named_jpg(tmp_path):
 def test_damaged_exif_is_ignored(tmp_path, damage):
     path = save(tmp_path / "a.jpg", exif=damage)
     assert is_upright(decode(path, 48))
-    assert inspect(path).taken is None
+    assert read_photo(path).taken is None
 
 
 @pytest.mark.parametrize("suffix", ["png", "tiff"])

@@ -12,13 +12,13 @@ from torch.nn.functional import normalize
 from transformers import AutoTokenizer, GPT2LMHeadModel
 
 from taleframe import Story
-from taleframe.decoding.stepping import Draft, Row, Vocabulary
-from taleframe.encoders.runtime import Runtime
+from taleframe.decoding.stepping import Hypothesis, Row, Vocabulary
 from taleframe.encoders.store import FeatureStore
-from taleframe.storytellers.base import Brief, Example, likelihood
+from taleframe.runtime.devices import Runtime
+from taleframe.storytellers.base import Example, Prompt, likelihood
 from taleframe.storytellers.bridge import Bridge
-from taleframe.storytellers.prefix.context import album_text, context_of
 from taleframe.storytellers.prefix.contrast import info_nce
+from taleframe.storytellers.prefix.examples import album_text, context_of
 from taleframe.storytellers.prefix.mapping import Mapping
 from taleframe.storytellers.prefix.settings import ModelSettings
 from taleframe.storytellers.prefix.storyteller import Prefix, with_contrast
@@ -26,8 +26,8 @@ from taleframe.storytellers.style.bans import Bans
 
 PLACEMENTS = ["none", "before", "after"]
 VIEWS = ("a lake", "a heron", "a boat")
-STORY = Example(Brief(VIEWS, "A day out"), tuple(STORIES[0]))
-OTHER = Example(Brief(("a cake", "candles", "plates")), tuple(STORIES[1]))
+STORY = Example(Prompt(VIEWS, "A day out"), tuple(STORIES[0]))
+OTHER = Example(Prompt(("a cake", "candles", "plates")), tuple(STORIES[1]))
 
 
 @pytest.fixture
@@ -107,7 +107,7 @@ def test_decoding_reads_what_training_reads(make, context):
     model = make(context, context_length=2, mark_ending=True).eval()
     nn.init.normal_(model.network.ending)
     *told, last = (model._language.encode(passage) for passage in STORY.passages)
-    stepper = model.stepper([OTHER.brief, STORY.brief])
+    stepper = model.stepper([OTHER.prompt, STORY.prompt])
     step = stepper.start([Row(0), Row(1, tuple(told))])
     found = []
     for token in (*last, model.vocabulary.end):
@@ -157,7 +157,7 @@ def test_the_last_stage_adds_the_weighted_contrastive_loss_of_the_final_layer(ma
 
 def test_an_exclamation_mark_is_learnt_though_its_id_is_zero(make):
     model = make("after")
-    cheer = Example(Brief(VIEWS[:1]), ("Then we rowed home!",))
+    cheer = Example(Prompt(VIEWS[:1]), ("Then we rowed home!",))
     tokens = model._language.encode(cheer.passages[0])
     loss, count = likelihood(model, [cheer])
     assert tokens[-1] == 0
@@ -178,7 +178,7 @@ def test_only_what_is_learnt_is_scored(make):
 
 
 def test_a_long_passage_and_a_long_context_are_cut(make):
-    long = Example(Brief(VIEWS[:2], "word " * 900), ("word " * 900, "Then we rowed home."))
+    long = Example(Prompt(VIEWS[:2], "word " * 900), ("word " * 900, "Then we rowed home."))
     assert len(make("after", context_length=9).log_probs([long])[0][0]) == 64
 
 
@@ -230,14 +230,14 @@ def test_readers_meet_no_invented_name_and_no_word_twice_in_a_passage():
     pieces = ["", "Beer", " beer", " beers", " and", " Lis", " Lisbon", " L", " Paris", " Christmas"]
     bans = Bans(Vocabulary(pieces, 0))
     log_probs = torch.zeros(len(pieces))
-    assert [pieces[token] for token in bans.invented_names(Brief((), "lisbon trip"))] == [" L", " Paris"]
-    bans.echoes(Draft(Row(0), (1, 4)), log_probs)
+    assert [pieces[token] for token in bans.invented_names(Prompt((), "lisbon trip"))] == [" L", " Paris"]
+    bans.echoes(Hypothesis(Row(0), (1, 4)), log_probs)
     assert log_probs.isinf().nonzero().flatten().tolist() == [1, 2, 3]
 
 
 def test_a_banned_word_cannot_open_a_passage_either():
     pieces = ["", "I", " I", "My", "We", "my", "Photos"]
-    banned = Bans(Vocabulary(pieces, 0), bare_openings=True).tokens(Brief((), voice="we"))
+    banned = Bans(Vocabulary(pieces, 0), bare_openings=True).tokens(Prompt((), voice="we"))
     assert {pieces[token] for token in banned} == {"I", " I", "My", "Photos"}
 
 

@@ -334,7 +334,7 @@ def test_a_model_for_readers_learns_titles_and_no_placeholder_or_slur(
 
     def reading(model, examples):
         learnt.update(
-            (e.brief.title, p)
+            (e.prompt.title, p)
             for e in examples
             for at, p in enumerate(e.passages)
             if at not in e.context_only

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from transformers.pytorch_utils import Conv1D
 
-from taleframe.encoders.products import hasten
+from taleframe.runtime.onednn import use_onednn
 
 pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN")
 
@@ -23,8 +23,8 @@ def plain(monkeypatch):
     return layers.requires_grad_(False)
 
 
-def hastened(model):
-    hasten(fast := copy.deepcopy(model))
+def on_onednn(model):
+    use_onednn(fast := copy.deepcopy(model))
     return pickle.loads(pickle.dumps(fast))
 
 
@@ -32,7 +32,7 @@ def hastened(model):
     "cut", [lambda x: x, lambda x: x[:, -1], lambda x: x.transpose(0, 1), lambda x: x[0, 0], lambda x: x[:0]]
 )
 def test_results_and_gradients_are_torchs_own(plain, cut):
-    fast = hastened(plain)
+    fast = on_onednn(plain)
     rows = torch.randn(3, 5, 12, requires_grad=True)
     assert not {*map(type, fast)} & {*map(type, plain)}
     results = [model(cut(rows)) for model in (fast, plain)]
@@ -44,14 +44,14 @@ def test_results_and_gradients_are_torchs_own(plain, cut):
 
 def test_padded_rows_leave_no_trace_and_results_can_be_changed_in_place(plain):
     rows = torch.randn(7, 43, 12, requires_grad=True)
-    results = [model(rows).mul_(2) for model in (hastened(plain), plain)]
+    results = [model(rows).mul_(2) for model in (on_onednn(plain), plain)]
     torch.testing.assert_close(*results)
     torch.testing.assert_close(*(torch.autograd.grad(each.sin().sum(), rows) for each in results))
 
 
 @pytest.mark.parametrize("thawed", ["weight", "bias"])
 def test_a_layer_that_is_thawed_learns(plain, thawed):
-    models = (hastened(plain), plain)
+    models = (on_onednn(plain), plain)
     rows = torch.randn(4, 12)
     for model in models:
         getattr(model[1], thawed).requires_grad_(True)
@@ -62,6 +62,6 @@ def test_a_layer_that_is_thawed_learns(plain, thawed):
 def test_other_precisions_are_left_to_torch(plain):
     rows = torch.randn(4, 12)
     with torch.autocast("cpu", torch.bfloat16):
-        assert hastened(plain)(rows).dtype == torch.bfloat16
-    assert hastened(plain).double()(rows.double()).dtype == torch.float64
-    assert [*map(type, hastened(plain.bfloat16()))] == [*map(type, plain)]
+        assert on_onednn(plain)(rows).dtype == torch.bfloat16
+    assert on_onednn(plain).double()(rows.double()).dtype == torch.float64
+    assert [*map(type, on_onednn(plain.bfloat16()))] == [*map(type, plain)]

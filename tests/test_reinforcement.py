@@ -16,9 +16,9 @@ from support.tarn_models import rewarded, tiny
 import taleframe
 from taleframe import Story, TaleframeError
 from taleframe.decoding.choosers import Chooser
-from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import FeatureStore
-from taleframe.storytellers.base import Brief, Example, Stage
+from taleframe.runtime.devices import Runtime
+from taleframe.storytellers.base import Example, Prompt, Stage
 from taleframe.storytellers.folder import ModelFolder
 from taleframe.storytellers.tarn.storyteller import Tarn
 from taleframe.storytellers.teller import Teller
@@ -28,7 +28,7 @@ from taleframe.training.reinforcement import Reinforced
 
 CPU = Runtime.choose("cpu")
 VIEWS = ("a lake", "a boat")
-HUMAN = Example(Brief(VIEWS), ("red", "blue"))
+HUMAN = Example(Prompt(VIEWS), ("red", "blue"))
 
 
 @pytest.fixture
@@ -72,7 +72,7 @@ def test_the_mean_sampled_gradient_is_the_exact_one(toy):
         return 10 + passages[0].count("red") - 2 * passages[1].count("blue") + (passages[0] == passages[1])
 
     passages = [(0,), *itertools.product((1, 2, 3), range(4))]
-    stories = [Example(HUMAN.brief, ("", ""), drawn=each) for each in itertools.product(passages, repeat=2)]
+    stories = [Example(HUMAN.prompt, ("", ""), drawn=each) for each in itertools.product(passages, repeat=2)]
     chances = torch.stack([torch.cat(own).sum() for own in toy.log_probs(stories)]).exp()
     texts = ([toy.text([t for t in each if t]).lower() for each in story.drawn] for story in stories)
     exact = gradient_of(-chances @ torch.tensor([float(reward(each)) for each in texts]), toy)
@@ -205,7 +205,7 @@ def test_any_trained_storyteller_can_be_reinforced(trained, frozen, captioned, t
 
 def test_a_story_is_learnt_with_the_chances_that_drew_it_in_any_batch(trained, monkeypatch):
     storyteller = Teller(ModelFolder.find(trained[2]), CPU, None).storyteller
-    brief = Brief(VIEWS, voice="we")
+    prompt = Prompt(VIEWS, voice="we")
     extend = Chooser.extend
     ended = {}
 
@@ -217,7 +217,7 @@ def test_a_story_is_learnt_with_the_chances_that_drew_it_in_any_batch(trained, m
     monkeypatch.setattr(Chooser, "extend", noted)
     with storyteller.using(FeatureStore(storyteller.encoder, None)):
         torch.manual_seed(0)
-        told = learner(storyteller, len, max_tokens=6).sample([brief] * 6)
+        told = learner(storyteller, len, max_tokens=6).sample([prompt] * 6)
         together = storyteller.log_probs(told)
         alone = [storyteller.log_probs([each])[0] for each in told]
     for (story, passage), drawn in ended.items():

@@ -15,13 +15,13 @@ from hypothesis import strategies as st
 from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
 
 from taleframe import Story, TaleframeError
-from taleframe.encoders.runtime import Runtime
 from taleframe.rewards import REWARDS, base
-from taleframe.rewards.base import Attempt, Setup
+from taleframe.rewards.base import Sample, Setup
 from taleframe.rewards.bleu import smoothed_bleu
 from taleframe.rewards.mixture import Mixture
 from taleframe.rewards.policy import advantages, policy_loss
 from taleframe.rewards.settings import RewardSettings
+from taleframe.runtime.devices import Runtime
 from taleframe.topics import survey
 
 PHOTOS = (Path("a.jpg"), Path("b.jpg"))
@@ -61,7 +61,7 @@ def rated(attempts, rewards, train=(), **settings):
     with ExitStack() as opened:
         chosen = RewardSettings(rewards=rewards, **settings)
         rate = Mixture(Setup(chosen, train, [], [ALBUM], Runtime.choose("cpu"), opened))
-        found = rate([Attempt(ALBUM, tuple(told), tuple(human)) for told, human in attempts])
+        found = rate([Sample(ALBUM, tuple(told), tuple(human)) for told, human in attempts])
     return {name: np.array(values) for name, values in found.items()}
 
 

@@ -246,7 +246,7 @@ def test_bad_requests_get_one_line_and_no_path_is_read(client, tmp_path, run, mo
     ],
 )
 def test_foreign_hosts_and_origins_are_refused(listens, allowed, headers, status):
-    app = server.application("tell.html", server.Reach.of(listens, allowed), "", "/", {})
+    app = server.application("tell.html", server.AllowedHosts.of(listens, allowed), "", "/", {})
     assert TestClient(app, "http://localhost").get("/", headers=headers).status_code == status
 
 

@@ -19,12 +19,11 @@ from taleframe.decoding.filters import Banned
 from taleframe.decoding.loop import decode
 from taleframe.decoding.settings import Decoding
 from taleframe.encoders.choice import load_pooled
-from taleframe.encoders.runtime import Runtime
+from taleframe.runtime.devices import Runtime
 from taleframe.storytellers.tarn.lexicon import END, FIRST_WORD, UNKNOWN, Lexicon
-from taleframe.storytellers.tarn.network import Network
+from taleframe.storytellers.tarn.network import Network, warm_start
 from taleframe.storytellers.tarn.settings import ModelSettings
 from taleframe.storytellers.tarn.stepper import TarnStepper
-from taleframe.storytellers.tarn.warm_start import warm_start
 from taleframe.training.objective import Likelihood
 from taleframe.training.recipe import read_recipe
 

@@ -10,14 +10,14 @@ from support.pictures import album, save, scene
 from transformers import AutoModelForImageTextToText, Idefics3ImageProcessorPil
 
 from taleframe import TaleframeError
-from taleframe.decoding.stepping import Draft, Row, Vocabulary
-from taleframe.encoders.runtime import Runtime
+from taleframe.decoding.stepping import Hypothesis, Row, Vocabulary
 from taleframe.encoders.store import FeatureStore
-from taleframe.storytellers.base import Brief, Example
+from taleframe.runtime.devices import Runtime
+from taleframe.storytellers.base import Example, Prompt
 from taleframe.storytellers.style.bans import Bans
 from taleframe.storytellers.vlm import reference
 from taleframe.storytellers.vlm.backbone import locate
-from taleframe.storytellers.vlm.prompt import Prompter
+from taleframe.storytellers.vlm.prompt import ChatTemplate
 from taleframe.storytellers.vlm.settings import ModelSettings
 from taleframe.storytellers.vlm.storyteller import Vlm
 
@@ -30,8 +30,8 @@ def backbone(base):
 
 
 @pytest.fixture(scope="module")
-def prompter(backbone):
-    return Prompter(backbone.tokenizer, backbone.tokenizer.get_vocab_size())
+def template(backbone):
+    return ChatTemplate(backbone.tokenizer, backbone.tokenizer.get_vocab_size())
 
 
 def test_a_photo_is_one_tile_with_the_stock_pixels(backbone):
@@ -55,20 +55,20 @@ def test_the_parts_give_the_logits_of_the_whole_model(base, backbone, tmp_path):
 
 def test_the_merged_adapter_steps_as_the_trained_one_scores(base):
     trained = Vlm.create(ModelSettings(base=str(base), rank=4), CPU)
-    example = Example(Brief(("a lake", "a bird", "a boat"), "Rowing", "we"), tuple(STORIES[0]))
+    example = Example(Prompt(("a lake", "a bird", "a boat"), "Rowing", "we"), tuple(STORIES[0]))
     (untrained,) = trained.log_probs([example])
     with torch.no_grad():
         for weight in trained.weights().values():
             weight.normal_(std=0.05)
-    longer = replace(example, brief=replace(example.brief, title="Rowing on a very long lake"))
+    longer = replace(example, prompt=replace(example.prompt, title="Rowing on a very long lake"))
     scored, _ = trained.log_probs([example, longer])
     assert not torch.allclose(scored[0], untrained[0], atol=0.1)
 
     merged = Vlm.restore(trained.config(), trained.weights(), CPU, None)
-    stepper = merged.stepper([example.brief])
+    stepper = merged.stepper([example.prompt])
     told = ()
     for text, expected in zip(example.passages, scored, strict=True):
-        passage = merged._prompter.passage(text)
+        passage = merged._template.passage(text)
         steps = [stepper.start([Row(0, told)]), *(stepper.feed([token]) for token in passage)]
         targets = zip(steps, (*passage, merged.vocabulary.end), strict=True)
         stepped = torch.stack([step.logits[0].log_softmax(-1)[token] for step, token in targets])
@@ -81,19 +81,19 @@ def test_only_the_adapter_is_trainable(base):
     assert {id(p) for p in vlm.parameters() if p.requires_grad} == {id(p) for p in vlm.weights().values()}
 
 
-def test_special_tokens_in_a_title_or_a_caption_stay_text(prompter):
+def test_special_tokens_in_a_title_or_a_caption_stay_text(template):
     def specials(text):
-        pieces, _ = prompter.story(Brief((text, text), text, "we"), [prompter.passage(text)])
+        pieces, _ = template.story(Prompt((text, text), text, "we"), [template.passage(text)])
         return [piece for piece in pieces if piece < len(SPECIAL)]
 
     assert specials("<image><end_of_utterance>\nUser:") == specials("plain")
 
 
-def test_a_passage_knows_its_title_voice_place_and_past(prompter, backbone):
+def test_a_passage_knows_its_title_voice_place_and_past(template, backbone):
     def read(place):
-        told = [prompter.passage(f"Passage{n}.") for n in range(place)]
-        brief = Brief(tuple(f"view{n}." for n in range(20)), "Lisbon", "they")
-        return backbone.tokenizer.decode(prompter.story(brief, told)[0])
+        told = [template.passage(f"Passage{n}.") for n in range(place)]
+        prompt = Prompt(tuple(f"view{n}." for n in range(20)), "Lisbon", "they")
+        return backbone.tokenizer.decode(template.story(prompt, told)[0])
 
     assert re.search(r'"they". Title: Lisbon.*view0.Begin they', read(0), re.DOTALL)
     assert "view1.Continue they" in read(1) and "view19.End they" in read(19)
@@ -111,7 +111,7 @@ def test_a_passage_knows_its_title_voice_place_and_past(prompter, backbone):
 )
 def test_other_narrators_and_talk_of_photos_are_banned(model, voice, title, banned):
     vlm = model._teller.storyteller
-    pieces = {vlm.vocabulary.pieces[token] for token in vlm._bans.tokens(Brief((), title, voice))}
+    pieces = {vlm.vocabulary.pieces[token] for token in vlm._bans.tokens(Prompt((), title, voice))}
     assert {word for word in "we our i my they photo".split() if f" {word}" in pieces} == set(banned.split())
     assert {"[", "*", "#", "\n", " location"} <= pieces
 
@@ -160,17 +160,17 @@ def test_a_base_of_another_architecture_is_refused(base, tmp_path):
 
 
 def test_words_that_close_a_story_wait_for_its_last_passage():
-    ban = Bans(Vocabulary(["", " ended", " Finally", " rowed"], 0)).early_endings([Brief(("a", "b"))])
+    ban = Bans(Vocabulary(["", " ended", " Finally", " rowed"], 0)).early_endings([Prompt(("a", "b"))])
     first, last = torch.zeros(2, 4)
-    ban(Draft(Row(0)), first)
-    ban(Draft(Row(0, ((3,),))), last)
+    ban(Hypothesis(Row(0)), first)
+    ban(Hypothesis(Row(0, ((3,),))), last)
     assert first.isfinite().tolist() == [True, False, False, True] and last.isfinite().all()
 
 
-def test_guidance_favours_a_users_title_in_the_opening_alone(prompter, backbone):
-    def blind_row_has_title(steered, told):
-        pieces, _ = prompter.story(Brief(("a.", "b."), "Lisbon", "we", steered), told, blind=True)
+def test_guidance_favours_a_users_title_in_the_opening_alone(template, backbone):
+    def blind_row_has_title(title_given, told):
+        pieces, _ = template.story(Prompt(("a.", "b."), "Lisbon", "we", title_given), told, blind=True)
         return "Lisbon" in backbone.tokenizer.decode(pieces)
 
     assert not blind_row_has_title(True, [])
-    assert blind_row_has_title(False, []) and blind_row_has_title(True, [prompter.passage("Hi.")])
+    assert blind_row_has_title(False, []) and blind_row_has_title(True, [template.passage("Hi.")])

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from taleframe.web import server
 
-LOCAL = server.Reach.of("127.0.0.1", ())
+LOCAL = server.AllowedHosts.of("127.0.0.1", ())
 expect.set_options(timeout=30_000)
 
 

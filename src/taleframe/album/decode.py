@@ -5,15 +5,19 @@ import mmap
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-from PIL import ExifTags, Image, ImageFile
+import numpy as np
+from PIL import ExifTags, Image, ImageCms, ImageFile
 from PIL.JpegImagePlugin import JpegImageFile
 from pillow_heif import HeifImageFile, is_supported
 
-from taleframe.album import colour, jpeg
+from taleframe.album import jpeg
 from taleframe.errors import PhotoError, first_line
+from taleframe.progress import log
+from taleframe.story import Photo
 
 MAX_PIXELS = 260_000_000  # the largest phone sensors have 200 million
 MAX_BYTES = 2**30
@@ -30,37 +34,70 @@ _UPRIGHT = {
 }
 
 
-def decode(path: Path, side: int) -> Image.Image:
-    """The first frame in RGB with no metadata, shrunk so that its shorter side is at most `side`."""
-    with opened(path) as source:
-        scale = min(1.0, side / min(source.size))
-        picture = _pixels(path, source, _scaled(source, scale))
-        # Read after loading: the TIFF and HEIF readers turn the pixels themselves and clear the tag.
-        turn = None
-        with suppress(Exception):  # damaged EXIF fails in many ways, and none harms the pixels
-            turn = _UPRIGHT.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
-        profile = picture.info.get("icc_profile")
-        size = _scaled(picture, min(1.0, side / min(picture.size)))
-        small = colour.eight_bit(picture).resize(size, Image.Resampling.LANCZOS, reducing_gap=3)
-        result = colour.to_srgb(small, profile)
+def decode(photo: Photo | Path, side: int) -> Image.Image:
+    """Return the first frame in sRGB with no metadata, shrunk so that its shorter side is at most `side`."""
+    with opened(photo) as source:
+        size = _scaled(source, side)
+        return upright(_pixels(photo if isinstance(photo, Path) else photo.path, source, size), side)
+
+
+def upright(picture: Image.Image, side: int) -> Image.Image:
+    """Turn, shrink and convert a picture as `decode` does."""
+    picture.load()  # first: the TIFF and HEIF readers turn the pixels themselves and clear the tag
+    turn = _UPRIGHT.get(read_exif(picture).get(ExifTags.Base.Orientation, 1))
+    small = _eight_bit(picture).resize(_scaled(picture, side), Image.Resampling.LANCZOS, reducing_gap=3)
+    result = _to_srgb(small, picture.info.get("icc_profile"))
     result = result if turn is None else result.transpose(turn)
     return Image.frombytes("RGB", result.size, result.tobytes())
 
 
+def shrunk(photo: Photo | Path, longest_side: int) -> Image.Image:
+    """Decode a photo so that its longer side is at most `longest_side`."""
+    picture = decode(photo, longest_side)
+    picture.thumbnail((longest_side, longest_side), Image.Resampling.LANCZOS)
+    return picture
+
+
+def as_jpeg(picture: Image.Image, quality: int = 82, taken: datetime | None = None) -> bytes:
+    """Encode a picture as a JPEG whose only metadata is `taken`."""
+    tags = Image.Exif()
+    if taken:
+        tags.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = f"{taken:%Y:%m:%d %H:%M:%S}"
+    buffer = io.BytesIO()
+    picture.save(buffer, "JPEG", quality=quality, optimize=True, exif=tags if taken else b"")
+    return buffer.getvalue()
+
+
 @contextmanager
-def opened(path: Path) -> Iterator[ImageFile.ImageFile]:
-    """The photo with only its header read. Whatever goes wrong inside becomes a `PhotoError`."""
+def opened(photo: Photo | Path) -> Iterator[ImageFile.ImageFile]:
+    """Yield the photo with only its header read. Whatever goes wrong inside becomes a `PhotoError`."""
+    photo = Photo(photo) if isinstance(photo, Path) else photo
+    with photo_errors(photo.path), open_file(photo) as file:
+        source = _identify(photo.path, file)
+        if (pixels := source.width * source.height) > MAX_PIXELS:
+            limit = MAX_PIXELS // 10**6
+            raise PhotoError(photo.path, f"its {pixels / 1e6:,.0f} megapixels are over the limit of {limit}")
+        yield source
+
+
+def open_file(photo: Photo) -> io.BufferedReader | io.BytesIO:
+    """Open a photo's bytes, on disk or in memory. Raises `PhotoError` if there are none or too many."""
+    path = photo.path
+    if photo.content is None and not path.is_file():
+        absent = "it is a link that leads to no file" if path.is_symlink() else "there is no such file"
+        raise PhotoError(path, "it is not a file" if path.exists() else absent)
+    size = path.stat().st_size if photo.content is None else len(photo.content)
+    if not 0 < size <= MAX_BYTES:
+        raise PhotoError(path, "it is over the limit of 1 GB" if size else "the file is empty")
+    return path.open("rb") if photo.content is None else io.BytesIO(photo.content)
+
+
+@contextmanager
+def photo_errors(path: Path) -> Iterator[None]:
+    """Raise any failure to read a photo as a `PhotoError`, and hide Pillow's warnings."""
     try:
-        if not path.is_file():
-            raise PhotoError(path, "it is not a file" if path.exists() else "there is no such file")
-        if not 0 < (size := path.stat().st_size) <= MAX_BYTES:
-            raise PhotoError(path, "it is over the limit of 1 GB" if size else "the file is empty")
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            source = _identify(path, file)
-            if (pixels := source.width * source.height) > MAX_PIXELS:
-                limit = MAX_PIXELS // 10**6
-                raise PhotoError(path, f"its {pixels / 1e6:,.0f} megapixels are over the limit of {limit}")
-            yield source
+        with warnings.catch_warnings(action="ignore"):
+            yield
     except PhotoError:
         raise
     except PermissionError:
@@ -69,10 +106,24 @@ def opened(path: Path) -> Iterator[ImageFile.ImageFile]:
         raise PhotoError(path, f"it is damaged ({first_line(error)})") from error
 
 
+def read_exif(picture: Image.Image, directory: int | None = None) -> dict[int, Any]:
+    """Return the tags of one Exif directory, or the main one's orientation. Damaged Exif has no tags."""
+    try:
+        # PNG's own method would decode the pixels, in case the tags come after them.
+        tags = Image.Image.getexif(picture)
+        orientation = ExifTags.Base.Orientation
+        return tags.get_ifd(directory) if directory else {orientation: int(tags.get(orientation, 1))}
+    except Exception as error:  # it fails in many ways, and none harms the pixels
+        log.debug("Ignored damaged Exif: %s", first_line(error))
+        return {}
+
+
 def ends_early(source: ImageFile.ImageFile) -> bool:
-    """Whether this is a JPEG whose main picture has no end marker. It decodes nothing."""
+    """Return whether this is a JPEG whose main picture has no end marker. It decodes nothing."""
     if source.format != "JPEG" or source.fp is None:
         return False
+    if isinstance(source.fp, io.BytesIO):
+        return source.fp.getvalue().rfind(jpeg.END_MARKER, source.info["first_scan"]) < 0
     with mmap.mmap(source.fp.fileno(), 0, access=mmap.ACCESS_READ) as data:
         return data.rfind(jpeg.END_MARKER, source.info["first_scan"]) < 0
 
@@ -96,11 +147,13 @@ def _identify(path: Path, file: IO[bytes]) -> ImageFile.ImageFile:
 
 
 def _is_heic(start: bytes) -> bool:
-    """HEIC and AVIF share a container, and Pillow's AVIF reader claims its generic brands."""
+    """Tell HEIC from AVIF. They share a container, and Pillow's AVIF reader claims its generic brands."""
     return start[4:8] == b"ftyp" and b"avi" not in start[8:]
 
 
-def _scaled(picture: Image.Image, scale: float) -> tuple[int, int]:
+def _scaled(picture: Image.Image, side: int) -> tuple[int, int]:
+    """Return the size at which the picture's shorter side is at most `side`."""
+    scale = min(1.0, side / min(picture.size))
     return max(1, round(picture.width * scale)), max(1, round(picture.height * scale))
 
 
@@ -109,8 +162,9 @@ def _pixels(path: Path, source: ImageFile.ImageFile, size: tuple[int, int]) -> I
     cut = ends_early(source)
     height = source.height
     first_scan = source.info.get("first_scan", 0)
-    if cut:
-        data = path.read_bytes().rstrip(b"\0")  # an interrupted copy leaves zeros
+    if cut and source.fp:
+        source.fp.seek(0)
+        data = source.fp.read().rstrip(b"\0")  # an interrupted copy leaves zeros
         source = JpegImageFile(io.BytesIO(data + jpeg.END_MARKER))
         if source.info.get("progressive") and not jpeg.has_every_scan(
             data, first_scan, len(source.getbands())
@@ -121,3 +175,31 @@ def _pixels(path: Path, source: ImageFile.ImageFile, size: tuple[int, int]) -> I
     if cut and not source.info.get("progressive") and not jpeg.has_nearly_every_row(source, height):
         raise PhotoError(path, "the file is cut short")
     return source
+
+
+def _eight_bit(picture: Image.Image) -> Image.Image:
+    """Convert to a mode that resizes smoothly, with transparency on white."""
+    if picture.mode.startswith(("I", "F")):  # `convert` would clip these to white
+        values = np.asarray(picture)
+        peak = np.nanmax(values)
+        white = 65535 if picture.mode.startswith("I;16") or peak > 255 else 1 if peak <= 1 else 255
+        grey = np.nan_to_num(values.astype(np.float32) * (255 / white)).round().clip(0, 255).astype(np.uint8)
+        if "transparency" in picture.info:
+            grey[values == picture.info["transparency"]] = 255
+        return Image.fromarray(grey)
+    if picture.has_transparency_data:
+        layer = picture.convert("RGBA")
+        page = Image.new("RGB", picture.size, "white")
+        page.paste(layer, mask=layer)
+        return page
+    return picture if picture.mode in ("RGB", "L", "CMYK") else picture.convert("RGB")
+
+
+def _to_srgb(picture: Image.Image, profile: bytes | None) -> Image.Image:
+    """Apply the embedded colour profile: phones shoot in Display P3, and print files are CMYK."""
+    if profile:
+        with suppress(ImageCms.PyCMSError, OSError):  # viewers ignore a damaged profile too
+            source = io.BytesIO(profile)
+            target = ImageCms.createProfile("sRGB")
+            picture = ImageCms.profileToProfile(picture, source, target, outputMode="RGB") or picture
+    return picture.convert("RGB")

@@ -1,75 +1,99 @@
-"""From what a user names to the photos of one story."""
+"""From what a user gives to the photos of one story: found in folders, read, ordered and chosen."""
 
-from collections.abc import Sequence
-from pathlib import Path
+import io
+import os
+from collections.abc import Iterable
+from pathlib import Path, PurePath
+from typing import IO, Literal
 
 from PIL import Image
 
+from taleframe.album import MAX_PHOTOS, Order
 from taleframe.album.choose import THUMBNAIL_SIDE, choose
-from taleframe.album.decode import decode
-from taleframe.album.find import find
-from taleframe.album.order import Photo, by_name, by_time, inspect
-from taleframe.errors import PhotoError, TaleframeError, a_few, one_of
+from taleframe.album.decode import MAX_BYTES, decode, photo_errors, upright
+from taleframe.album.order import by_name, by_time, capture_time, read_photo
+from taleframe.errors import PhotoError, TaleframeError, a_few, first_line
+from taleframe.files import StrPath, user_path
 from taleframe.progress import log, progress
+from taleframe.story import Photo
 
-ORDERS = ("time", "name")
-ALL_UP_TO = 8
-USUAL_COUNT = 5
-MAX_PHOTOS = 500  # in one story
+SUFFIXES = frozenset(
+    ".jpg .jpeg .jpe .jfif .mpo .heic .heif .hif .png .webp .avif .tif .tiff .gif .bmp".split()
+)
+MAX_ENTRIES = 200_000  # a whole disk named by mistake is refused in seconds
+ALL_UP_TO = 8  # a folder of so many photos is told whole
+USUAL_COUNT = 5  # and so many are chosen from a larger one
+
+_SYSTEM_FOLDERS = {"__macosx", "@eadir", "$recycle.bin"}
+_KEPT_SIDE = 1500  # of a PIL image: no model or page reads more
+
+Source = StrPath | bytes | bytearray | memoryview | IO[bytes] | Image.Image | Photo
+Count = int | Literal["all"] | None
 
 
-def gather(sources: Sequence[Path], count: int | str | None = None, order: str | None = None) -> list[Path]:
-    """Files keep the order in which they are named. Folders are pooled, ordered and chosen from."""
-    count = _count(count)
-    order = order and one_of("order", order, ORDERS)
-    if not sources:
+def gather(sources: Iterable[Source], count: Count = None, order: Order | None = None) -> list[Photo]:
+    """Return a story's photos. Single ones keep their order; folders are pooled, ordered and chosen from."""
+    given = [_located(source, number) for number, source in enumerate(sources, start=1)]
+    if not given:
         raise TaleframeError("There are no photos to tell of. Name a folder or some files.")
-    if missing := [source for source in sources if not source.exists()]:
-        raise TaleframeError(f"There is no photo or folder at {missing[0]}. Check the path.")
-    folders = [s for s in sources if s.is_dir()]
-    files = [s for s in sources if not s.is_dir()]
-    if not folders and isinstance(count, int) and count < len(files):
-        named = [inspect(file) for file in files]
-        return _choose(_ordered(named, order) if order else named, count)
-    _require_few(len(files))
-    for file in files:
-        decode(file, THUMBNAIL_SIDE)  # now, and not after the model has loaded
-    photos = files
+    folders = [each for each in given if isinstance(each, Path) and each.is_dir()]
+    singles = [each for each in given if each not in folders]
+    choosing = not folders and isinstance(count, int) and count < len(singles)
+    if not choosing:
+        _require_few(len(singles))
+    photos = [each if isinstance(each, Photo) else read_photo(each) for each in singles]
+    if choosing and isinstance(count, int):
+        return _choose(_ordered(photos, order) if order else photos, count)
+    for photo in photos:
+        decode(photo, THUMBNAIL_SIDE)  # now, and not after the model has loaded
     if folders:
-        at = list(sources).index(folders[0])
-        photos = [*files[:at], *_from_folders(folders, files, count, order), *files[at:]]
-    if order and files:
-        photos = [photo.path for photo in _ordered([inspect(path) for path in photos], order)]
+        at = given.index(folders[0])
+        photos[at:at] = _from_folders(folders, photos, count, order)
     _require_few(len(photos))
-    return photos
+    return _ordered(photos, order) if order and singles else photos
 
 
-def _count(count: int | str | None) -> int | str | None:
-    text = str(count).strip().lower()
-    if count is None or text == "all":
-        return count and text
-    if not text.isdecimal() or not 1 <= int(text) <= MAX_PHOTOS:
-        raise TaleframeError(f"Cannot tell {count!r} photos. Give a number from 1 to {MAX_PHOTOS}, or all.")
-    return int(text)
+def _located(source: Source, number: int) -> Path | Photo:
+    """Return the path of a file or folder that exists, or read a photo that is given in memory."""
+    name = Path(f"<photo {number}>")
+    if isinstance(source, Photo):
+        return source if source.content is None else Photo(name, source.taken, source.content)
+    if isinstance(source, str | os.PathLike):
+        if not (path := user_path(source)).exists():
+            raise TaleframeError(f"There is no photo or folder at {path}. Check the path.")
+        return path
+    with photo_errors(name):
+        if isinstance(source, Image.Image):
+            taken = capture_time(source)
+            upright(source, _KEPT_SIDE).save(buffer := io.BytesIO(), "PNG", compress_level=1)
+            return Photo(name, taken, buffer.getvalue())
+        if isinstance(source, bytes | bytearray | memoryview):
+            return read_photo(Photo(name, content=bytes(source)))
+        if isinstance(source, io.TextIOBase) or getattr(source, "closed", False):
+            raise PhotoError(name, "its file is not open in binary mode")
+        if hasattr(source, "seekable") and source.seekable():
+            source.seek(0)  # as Pillow does: the caller may just have written or read it
+        return read_photo(Photo(name, content=source.read(MAX_BYTES + 1)))
 
 
 def _require_few(count: int) -> None:
     if count > MAX_PHOTOS:
         raise TaleframeError(
-            f"{count:,} photos are over the limit of {MAX_PHOTOS} for one story. Use --photos N."
+            f"{count:,} photos are over the limit of {MAX_PHOTOS} for one story. Set `photos` to fewer."
         )
 
 
 def _from_folders(
-    folders: list[Path], files: list[Path], count: int | str | None, order: str | None
-) -> list[Path]:
-    named = {file.resolve() for file in files}
-    paths = {path.resolve(): path for folder in folders for path in sorted(find(folder))}
+    folders: list[Path], singles: list[Photo], count: Count, order: Order | None
+) -> list[Photo]:
+    """Return the chosen photos of these folders in order, without those that are among `singles`."""
+    named = {os.path.realpath(photo.path) for photo in singles}
+    paths = {os.path.realpath(path): path for folder in folders for path in sorted(find(folder))}
     readable = []
     with progress("Reading photos", len(paths)) as advance:
-        for path in (path for real, path in paths.items() if real not in named):
+        for path in (path for target, path in paths.items() if target not in named):
             try:
-                readable.append(inspect(path))
+                readable.append(read_photo(path))
             except PhotoError as error:
                 _skip(error)
             advance()
@@ -81,7 +105,7 @@ def _from_folders(
     if not isinstance(count, int):
         count = len(readable) if count == "all" or len(readable) <= ALL_UP_TO else USUAL_COUNT
     chosen = _choose(_ordered(readable, order), count) if readable else []
-    if not chosen and not files:
+    if not chosen and not singles:
         raise TaleframeError(
             f"There is no readable photo in {a_few(folders)}. Name a folder of JPEG, HEIC, PNG, WebP, AVIF, "
             "TIFF or GIF files."
@@ -89,7 +113,7 @@ def _from_folders(
     return chosen
 
 
-def _ordered(photos: list[Photo], order: str | None) -> list[Photo]:
+def _ordered(photos: list[Photo], order: Order | None) -> list[Photo]:
     if order == "name":
         log.info("Ordered by name.")
         return by_name(photos)
@@ -102,20 +126,20 @@ def _ordered(photos: list[Photo], order: str | None) -> list[Photo]:
     return by_time([photo for photo in photos if photo.taken])
 
 
-def _choose(photos: list[Photo], count: int) -> list[Path]:
+def _choose(photos: list[Photo], count: int) -> list[Photo]:
     if len(photos) <= count:
-        return [photo.path for photo in photos]
-    chosen = [photo.path for photo in choose(photos, count, _thumbnail)]
+        return photos
+    chosen = choose(photos, count, _thumbnail)
     if chosen:
         short = " (the others look the same)" if len(chosen) < count else ""
-        names = ", ".join(path.name for path in chosen)
+        names = ", ".join(photo.path.name for photo in chosen)
         log.info("Chose %d of %s photos%s: %s.", len(chosen), f"{len(photos):,}", short, names)
     return chosen
 
 
 def _thumbnail(photo: Photo) -> Image.Image | None:
     try:
-        return decode(photo.path, THUMBNAIL_SIDE)
+        return decode(photo, THUMBNAIL_SIDE)
     except PhotoError as error:
         _skip(error)
         return None
@@ -123,3 +147,31 @@ def _thumbnail(photo: Photo) -> Image.Image | None:
 
 def _skip(error: PhotoError) -> None:
     log.warning("Skipped %s: %s.", error.path, error.reason)
+
+
+def find(folder: Path) -> list[Path]:
+    """Return the files with a photo's suffix in this folder and below it, but for hidden ones."""
+    photos = list[Path]()
+    entries = 0
+    for root, folders, names in os.walk(folder, onerror=_warn):
+        entries += len(folders) + len(names)
+        if entries > MAX_ENTRIES:
+            raise TaleframeError(f"{folder} holds over {MAX_ENTRIES:,} files. Name the folder of one album.")
+        folders[:] = [name for name in folders if not _is_hidden(name)]
+        photos += [
+            Path(root, name) for name in names if name[0] != "." and Path(name).suffix.lower() in SUFFIXES
+        ]
+    return photos
+
+
+def is_clutter(name: PurePath) -> bool:
+    """Return whether `find` would pass over a file of this name. One with no suffix may be a photo."""
+    return any(map(_is_hidden, name.parts)) or name.suffix.lower() not in ("", *SUFFIXES)
+
+
+def _is_hidden(name: str) -> bool:
+    return name[0] == "." or name.lower() in _SYSTEM_FOLDERS
+
+
+def _warn(error: OSError) -> None:
+    log.warning("Skipped %s: %s.", error.filename, first_line(error))

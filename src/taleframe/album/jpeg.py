@@ -17,7 +17,7 @@ _MOST_ROWS_LOST = 0.02
 
 
 def has_every_scan(data: bytes, first_scan: int, channels: int) -> bool:
-    """Whether a progressive stream has begun the last pass over each coefficient of each channel."""
+    """Return whether a progressive stream has begun the last pass over each coefficient of each channel."""
     stream = data[data.rfind(_SCAN_MARKER, 0, first_scan) :]
     finished = set[tuple[int, int]]()
     for marker in re.finditer(_SCAN_MARKER, stream):
@@ -32,7 +32,7 @@ def has_every_scan(data: bytes, first_scan: int, channels: int) -> bool:
 
 
 def has_nearly_every_row(picture: Image.Image, full_height: int) -> bool:
-    """The decoder paints what it never received mid-grey, from the bottom up."""
+    """Return whether few rows are lost. The decoder paints those mid-grey, from the bottom up."""
     rows = np.asarray(picture).reshape(picture.height, -1)
     grey = (rows.min(axis=1) >= 126) & (rows.max(axis=1) <= 129)
     lost = np.logical_and.accumulate(grey[::-1]).mean()

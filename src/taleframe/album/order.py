@@ -1,17 +1,18 @@
-"""Putting photos in the order in which they were taken, or in the order of their names."""
+"""Reading when photos were taken, and putting them in that order or in the order of their names."""
 
 import re
 from bisect import bisect
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
 
 from natsort import natsorted, ns
 from PIL import ExifTags, Image
 
-from taleframe.album.decode import decode, ends_early, opened
+from taleframe.album.decode import decode, ends_early, opened, read_exif
+from taleframe.story import Photo
 
 _TAGS = ExifTags.Base
 _CLOCKS = (
@@ -20,30 +21,24 @@ _CLOCKS = (
 )
 
 
-@dataclass(frozen=True)
-class Photo:
-    path: Path
-    taken: datetime | None  # naive if the camera recorded no time zone
-
-
-def inspect(path: Path) -> Photo:
-    """Read the header alone, unless the file looks cut short. Raises `PhotoError`."""
-    with opened(path) as source:
-        taken = _capture_time(source)
+def read_photo(photo: Photo | Path) -> Photo:
+    """Read a photo's capture time from its header. Raises `PhotoError` if the file is damaged."""
+    with opened(photo) as source:
+        taken = capture_time(source)
         suspect = ends_early(source)
     if suspect:
-        decode(path, 64)
-    return Photo(path, taken)
+        decode(photo, 64)
+    return Photo(photo, taken) if isinstance(photo, Path) else replace(photo, taken=taken)
 
 
 def by_name(photos: Sequence[Photo]) -> list[Photo]:
-    """IMG_2 comes before IMG_10, in any letter case."""
+    """Sort by name, so that IMG_2 comes before IMG_10, in any letter case."""
     photos = sorted(photos, key=lambda photo: photo.path)  # settles IMG_01 against IMG_1
     return natsorted(photos, key=lambda photo: photo.path, alg=ns.PATH | ns.IGNORECASE)
 
 
 def by_time(photos: Sequence[Photo]) -> list[Photo]:
-    """Every photo must have a time. One with no zone takes that of the nearest photo that has one."""
+    """Sort photos that all have a time. One with no zone takes that of the nearest photo that has one."""
     times = {photo.path: photo.taken for photo in photos if photo.taken}
     zoned = sorted((time for time in times.values() if time.tzinfo), key=_wall_clock)
 
@@ -64,12 +59,9 @@ def _wall_clock(time: datetime) -> datetime:
     return time.replace(tzinfo=None)
 
 
-def _capture_time(source: Image.Image) -> datetime | None:
-    """From the Exif sub-IFD. The main directory's DateTime is when the file was last edited."""
-    tags = {}
-    with suppress(Exception):  # damaged EXIF fails in many ways, and all mean that there is no time
-        # PNG's own method would decode the pixels, in case the tags come after them.
-        tags = Image.Image.getexif(source).get_ifd(ExifTags.IFD.Exif)
+def capture_time(source: Image.Image) -> datetime | None:
+    """Return the time in the Exif sub-IFD. The main directory's DateTime is that of the last edit."""
+    tags = read_exif(source, ExifTags.IFD.Exif)
     for clock in _CLOCKS:
         stamp, fraction, offset = (_text(tags.get(tag, "")) for tag in clock)
         with suppress(ValueError, OverflowError):

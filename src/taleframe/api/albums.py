@@ -125,7 +125,7 @@ def find_topics(
     else:
         stories = corpus.read_split(user_path(data), split, captions)[1]
     listed = read_candidates(os.fspath(candidates), stories)
-    from taleframe.encoders.runtime import Runtime
+    from taleframe.runtime.devices import Runtime
     from taleframe.topics.survey import survey
 
     name = os.fspath(encoder or "")

@@ -30,11 +30,11 @@ def export(
     if isinstance(result, Scores):
         from taleframe.render import scores
 
-        written = scores.WRITERS[choose(format, path, scores.WRITERS)](result)
+        written = scores.FORMATS[choose(format, path, scores.FORMATS)](result)
     elif isinstance(result, StudyReport):
         from taleframe.study import documents
 
-        written = documents.WRITERS[choose(format, path, documents.WRITERS)](result)
+        written = documents.FORMATS[choose(format, path, documents.FORMATS)](result)
     elif not isinstance(result, Story):
         from taleframe.render import topics
 
@@ -42,14 +42,14 @@ def export(
             raise TaleframeError(
                 "Only one story, scores, a study's report or a list of topics can be exported."
             )
-        written = topics.WRITERS[choose(format, path, topics.WRITERS)](result)
+        written = topics.FORMATS[choose(format, path, topics.FORMATS)](result)
     else:
         from taleframe.render import stories
 
-        format = choose(format, path, stories.WRITERS)
+        format = choose(format, path, stories.FORMATS)
         if format != "json" and len(result.sentences) != len(result.photos):
             raise TaleframeError(f"The story {result.id} lacks a passage for each photo. Tell it first.")
-        written = stories.WRITERS[format](result, path.parent if path else Path())
+        written = stories.FORMATS[format](result, path.parent if path else Path())
     if path:
         write_atomically(path, written)
     return written

@@ -21,10 +21,10 @@ def check(data: StrPath, *, quick: bool = False) -> "Report":
     """
     from taleframe import corpus
     from taleframe.album.decode import decode
-    from taleframe.album.order import inspect
+    from taleframe.album.order import read_photo
     from taleframe.corpus.check import check
 
-    return check(corpus.read(user_path(data)), inspect if quick else lambda photo: decode(photo, 64))
+    return check(corpus.read(user_path(data)), read_photo if quick else lambda photo: decode(photo, 64))
 
 
 def train(
@@ -41,12 +41,12 @@ def train(
 
     `overrides` maps keys such as "train.epochs" to values.
     """
-    from taleframe.encoders.runtime import Runtime
+    from taleframe.runtime.devices import Runtime
     from taleframe.training import run
     from taleframe.training.recipe import read_recipe
 
     settings = read_recipe(recipe if isinstance(recipe, str) else user_path(recipe), overrides or {})
-    runtime = Runtime.choose(device, precision).in_team()
+    runtime = Runtime.choose(device, precision).distributed()
     run.train(settings, user_path(data), user_path(out), runtime, optional_path(features))
     return user_path(out)
 
@@ -94,7 +94,7 @@ def generate(
     stories = generation.stories_to_tell(data, split, captions, limit)
     stories = [voiced(folder, story, voice) for story in stories]
     return generation.generate(
-        load_teller(folder, device, precision, base, in_team=True),
+        load_teller(folder, device, precision, base, distributed=True),
         stories,
         out,
         settings,
@@ -132,7 +132,7 @@ def run_sweep(
     """
     if batch_size < 1 or from_captions < 0:
         raise TaleframeError("The batch size must be 1 or more, and the count of sequences 0 or more.")
-    from taleframe.encoders.runtime import Runtime
+    from taleframe.runtime.devices import Runtime
     from taleframe.sweep.grid import read_grid
     from taleframe.sweep.run import Sweep
     from taleframe.sweep.trials import trials_of

@@ -46,8 +46,8 @@ def score(
     """Score stories, with intervals and a paired test of each system against the first."""
     from taleframe.render import scores
 
-    format = options.planned(format, output, scores.WRITERS, *stories, data)
-    options.planned(None, per_item, scores.WRITERS, *stories, data, output)
+    format = options.planned(format, output, scores.FORMATS, *stories, data)
+    options.planned(None, per_item, scores.FORMATS, *stories, data, output)
     result = api.score(
         stories,
         data=data,

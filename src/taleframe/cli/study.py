@@ -84,11 +84,11 @@ def report(
     device: options.Device = "auto",
 ) -> None:
     """Give means, tests, agreement and flagged raters, for a study or a ratings file."""
-    from taleframe.study.documents import WRITERS
+    from taleframe.study.documents import FORMATS
     from taleframe.study.folder import RATINGS, RECORD, TEXTS
 
     own = [Path(source, name) for name in ("", RATINGS, RECORD, TEXTS)]
-    format = options.planned(format, output, WRITERS, *own, data, *(stories or []))
+    format = options.planned(format, output, FORMATS, *own, data, *(stories or []))
     found = api.report_study(
         source,
         stories=stories,

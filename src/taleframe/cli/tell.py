@@ -28,9 +28,9 @@ def tell(
     base: options.Base = None,
 ) -> None:
     """Tell a story about some photos."""
-    from taleframe.render.stories import WRITERS
+    from taleframe.render.stories import FORMATS
 
-    format = options.planned(format, output, WRITERS)
+    format = options.planned(format, output, FORMATS)
     story = api.tell(
         sources,
         model=model,

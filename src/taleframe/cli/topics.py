@@ -31,9 +31,9 @@ def topics(
     precision: options.Precision = "float32",
 ) -> None:
     """Say what an album is about, or every story of a data set."""
-    from taleframe.render.topics import WRITERS
+    from taleframe.render.topics import FORMATS
 
-    format = options.planned(format, output, WRITERS, data, candidates)
+    format = options.planned(format, output, FORMATS, data, candidates)
     found = api.find_topics(
         sources or None,
         data=data,

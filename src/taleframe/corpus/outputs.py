@@ -17,7 +17,7 @@ SHAPES = "a stories file, the 2018 challenge's JSON, JSON from ids to stories, o
 
 
 @dataclass(frozen=True)
-class Told:
+class SystemStory:
     """One story of a system. It has photos, or else a key that is an album's id or a story's."""
 
     key: str
@@ -27,7 +27,7 @@ class Told:
     topic: str = ""
 
     @classmethod
-    def of(cls, story: Story) -> "Told":
+    def of(cls, story: Story) -> "SystemStory":
         return cls(story.id, story.sentences or (story.text,), story.photos, story.album_id, story.topic)
 
 
@@ -39,7 +39,7 @@ class _Object(dict[str, Any]):
         self.pairs = pairs
 
 
-def read(path: Path, known: Collection[str]) -> list[Told]:
+def read(path: Path, known: Collection[str]) -> list[SystemStory]:
     """`known` holds the data set's ids, which tell a table's rows from its title and its header."""
     if path.is_dir():
         raise TaleframeError(f"{path} is a folder. Name {SHAPES}.")
@@ -57,13 +57,13 @@ def read(path: Path, known: Collection[str]) -> list[Told]:
         found.require_sound()
         if not any(map(str, found.stories)) and not any("sentences" in row.lower() for row in text.split()):
             raise TaleframeError(f"No row of {path} has sentences or text. Run `taleframe generate` first.")
-        return [Told.of(story) for story in found.stories]
+        return [SystemStory.of(story) for story in found.stories]
     if "output_stories" in document:
         return _challenge(document["output_stories"], path)
     return keyed(document.pairs, str(path))
 
 
-def keyed(pairs: Sequence[tuple[object, Any]], where: str) -> list[Told]:
+def keyed(pairs: Sequence[tuple[object, Any]], where: str) -> list[SystemStory]:
     """Ids with a story each, or with a list of strings: of passages, or of whole stories as in AREL's."""
     listed = [(str(key).strip(), [value] if isinstance(value, str) else value) for key, value in pairs]
     for key, texts in listed:
@@ -76,8 +76,8 @@ def keyed(pairs: Sequence[tuple[object, Any]], where: str) -> list[Told]:
             "Read each list in %s as %s.", where, "a story's passages" if as_passages else "whole stories"
         )
     if as_passages:
-        return [Told(key, tuple(texts)) for key, texts in listed]
-    return [Told(key, (text,)) for key, texts in listed for text in texts or [""]]
+        return [SystemStory(key, tuple(texts)) for key, texts in listed]
+    return [SystemStory(key, (text,)) for key, texts in listed for text in texts or [""]]
 
 
 def challenge_file(stories: Sequence[Story], team: str, about: Mapping[str, object]) -> str:
@@ -98,7 +98,7 @@ def challenge_file(stories: Sequence[Story], team: str, about: Mapping[str, obje
     return json.dumps(document, indent=1) + "\n"
 
 
-def _challenge(entries: Any, path: Path) -> list[Told]:
+def _challenge(entries: Any, path: Path) -> list[SystemStory]:
     told = []
     for number, entry in enumerate(entries if isinstance(entries, list) else [None], start=1):
         fields = entry if isinstance(entry, dict) else {}
@@ -110,14 +110,14 @@ def _challenge(entries: Any, path: Path) -> list[Told]:
                 "story_text_normalized. Mend or remove it."
             )
         files = tuple(Path(f"{str(photo).strip()}.jpg") for photo in photos)
-        told.append(Told("", (text,), files, str(fields.get("album_id", ""))))
+        told.append(SystemStory("", (text,), files, str(fields.get("album_id", ""))))
     return told
 
 
-def _table(text: str, known: Collection[str], path: Path) -> list[Told]:
+def _table(text: str, known: Collection[str], path: Path) -> list[SystemStory]:
     if (rows := table.read(text, known, path)) is None:
         raise TaleframeError(
             f"No line of {path} begins with an album's or a story's id from the data set. "
             f"Check --data and --split, and give {SHAPES}."
         )
-    return [Told(key, (story,)) for key, story in rows]
+    return [SystemStory(key, (story,)) for key, story in rows]

@@ -1,4 +1,4 @@
-"""Filters. Each changes one draft's log-probabilities in place, before a token is chosen."""
+"""Filters. Each changes one hypothesis's log-probabilities in place, before a token is chosen."""
 
 import math
 import re
@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from taleframe.decoding.settings import Decoding
-from taleframe.decoding.stepping import Draft, Row, Tokens, Vocabulary
+from taleframe.decoding.stepping import Hypothesis, Row, Tokens, Vocabulary
 
-Filter = Callable[[Draft, Tensor], None]
+Filter = Callable[[Hypothesis, Tensor], None]
 
 _CLOSING = (".", "!", "?")
 
@@ -37,8 +37,8 @@ class Banned:
     def __init__(self, tokens_by_album: Sequence[Sequence[int]]) -> None:
         self._tokens = [torch.tensor(tokens, dtype=torch.long) for tokens in tokens_by_album]
 
-    def __call__(self, draft: Draft, log_probs: Tensor) -> None:
-        log_probs[self._tokens[draft.row.album]] = -math.inf
+    def __call__(self, hypothesis: Hypothesis, log_probs: Tensor) -> None:
+        log_probs[self._tokens[hypothesis.row.album]] = -math.inf
 
 
 class MinimumLength:
@@ -46,8 +46,8 @@ class MinimumLength:
         self._tokens = tokens
         self._end = end
 
-    def __call__(self, draft: Draft, log_probs: Tensor) -> None:
-        if len(draft.tokens) < self._tokens:
+    def __call__(self, hypothesis: Hypothesis, log_probs: Tensor) -> None:
+        if len(hypothesis.tokens) < self._tokens:
             log_probs[self._end] = -math.inf
 
 
@@ -57,8 +57,8 @@ class NoRepeatInPassage:
     def __init__(self, n: int) -> None:
         self._n = n
 
-    def __call__(self, draft: Draft, log_probs: Tensor) -> None:
-        tokens = draft.tokens
+    def __call__(self, hypothesis: Hypothesis, log_probs: Tensor) -> None:
+        tokens = hypothesis.tokens
         before = self._n - 1
         for at in range(before, len(tokens)):
             if tokens[at - before : at] == tokens[len(tokens) - before :]:
@@ -77,12 +77,12 @@ class NoRepeatInStory:
         self._vocabulary = vocabulary
         self._followers = lru_cache(maxsize=1024)(self._find_followers)
 
-    def __call__(self, draft: Draft, log_probs: Tensor) -> None:
-        words = self._words(draft.tokens)
+    def __call__(self, hypothesis: Hypothesis, log_probs: Tensor) -> None:
+        words = self._words(hypothesis.tokens)
         context = tuple(words[max(0, len(words) - self._n + 1) :])
-        for passages in (draft.row.told, (draft.tokens,)):
+        for passages in (hypothesis.row.told, (hypothesis.tokens,)):
             log_probs[self._followers(passages).get(context, [])] = -math.inf
-        if draft.tokens in draft.row.told:
+        if hypothesis.tokens in hypothesis.row.told:
             log_probs[self._vocabulary.end] = -math.inf
 
     def _find_followers(self, passages: tuple[Tokens, ...]) -> dict[tuple[Tokens, ...], list[int]]:
@@ -108,9 +108,9 @@ class VariedOpening:
     def __init__(self, n: int) -> None:
         self._n = n
 
-    def __call__(self, draft: Draft, log_probs: Tensor) -> None:
-        openings = [passage[0] for passage in draft.row.told[-self._n :] if passage]
-        if not draft.tokens and len(openings) == self._n and len(set(openings)) == 1:
+    def __call__(self, hypothesis: Hypothesis, log_probs: Tensor) -> None:
+        openings = [passage[0] for passage in hypothesis.row.told[-self._n :] if passage]
+        if not hypothesis.tokens and len(openings) == self._n and len(set(openings)) == 1:
             log_probs[openings[0]] = -math.inf
 
 
@@ -135,9 +135,9 @@ class OtherThan:
             for opening, own in stems.items()
         }
 
-    def __call__(self, draft: Draft, log_probs: Tensor) -> None:
-        if draft.row == self._row:
-            opening = _letters("".join(self._pieces[token] for token in draft.tokens))
+    def __call__(self, hypothesis: Hypothesis, log_probs: Tensor) -> None:
+        if hypothesis.row == self._row:
+            opening = _letters("".join(self._pieces[token] for token in hypothesis.tokens))
             log_probs[self._next.get(opening, [])] = -math.inf
 
 
@@ -160,9 +160,9 @@ class WholePassage:
         bare = min((len(vocabulary.pieces[i]) for i in self._closing), default=0)
         self._stops = [i for i in sorted(self._closing) if len(vocabulary.pieces[i]) == bare]
 
-    def __call__(self, draft: Draft, log_probs: Tensor) -> None:
-        length = len(draft.tokens)
-        closed = length > 0 and draft.tokens[-1] in self._closing
+    def __call__(self, hypothesis: Hypothesis, log_probs: Tensor) -> None:
+        length = len(hypothesis.tokens)
+        closed = length > 0 and hypothesis.tokens[-1] in self._closing
         if not closed:
             log_probs[self._end] = -math.inf
         if closed or not length:

@@ -7,9 +7,8 @@ import torch
 
 from taleframe.decoding.choosers import CHOOSERS, Chooser
 from taleframe.decoding.filters import Filter, filters_for
-from taleframe.decoding.guidance import Guided
 from taleframe.decoding.settings import Decoding
-from taleframe.decoding.stepping import Draft, Row, Step, Stepper, Tokens, Vocabulary
+from taleframe.decoding.stepping import GuidedStepper, Hypothesis, Row, Step, Stepper, Tokens, Vocabulary
 from taleframe.errors import TaleframeError
 
 
@@ -28,7 +27,7 @@ def decode(
     `begun[a]` are its first passages, which count towards its length and are not yielded.
     """
     if settings.guidance:
-        stepper = Guided(stepper, settings.guidance)
+        stepper = GuidedStepper(stepper, settings.guidance)
     chooser = CHOOSERS[settings.decoder](settings, vocabulary.end, seeds)
     filters = [*filters, *filters_for(settings, vocabulary)]
     width = settings.beams if settings.decoder == "beam" and settings.whole_story else 1
@@ -37,8 +36,10 @@ def decode(
     totals = {Row(album, told): 0.0 for album, told in enumerate(begun) if len(told) < lengths[album]}
     while totals:
         # A beam that runs on begins its next passage with the mean score of its earlier ones.
-        drafts = [Draft(row, log_prob=total / max(1, len(row.told))) for row, total in totals.items()]
-        ended = _write_passage(stepper, chooser, filters, drafts)
+        hypotheses = [
+            Hypothesis(row, log_prob=total / max(1, len(row.told))) for row, total in totals.items()
+        ]
+        ended = _write_passage(stepper, chooser, filters, hypotheses)
         before = totals
         totals = {}
         for album in sorted(ended):
@@ -49,12 +50,12 @@ def decode(
                 yield album, rows[0].told[-1]
             elif last:
                 yield from ((album, passage) for passage in rows[0].told[len(begun[album]) :])
-            for row, draft in zip([] if last else rows, ranked, strict=False):
-                totals[row] = before[draft.row] + _score(draft) if width > 1 else 0.0
+            for row, hypothesis in zip([] if last else rows, ranked, strict=False):
+                totals[row] = before[hypothesis.row] + _score(hypothesis) if width > 1 else 0.0
 
 
-def _score(draft: Draft) -> float:
-    return draft.log_prob / len(draft.tokens)
+def _score(hypothesis: Hypothesis) -> float:
+    return hypothesis.log_prob / len(hypothesis.tokens)
 
 
 def _without(end: int, tokens: Tokens) -> Tokens:
@@ -62,21 +63,23 @@ def _without(end: int, tokens: Tokens) -> Tokens:
 
 
 def _write_passage(
-    stepper: Stepper, chooser: Chooser, filters: Sequence[Filter], drafts: Sequence[Draft]
-) -> dict[int, list[Draft]]:
-    """Each album's ended drafts of its next passage, from empty ones."""
-    ended: dict[int, list[Draft]] = defaultdict(list)
-    step: Step | None = stepper.start([draft.row for draft in drafts])
+    stepper: Stepper, chooser: Chooser, filters: Sequence[Filter], hypotheses: Sequence[Hypothesis]
+) -> dict[int, list[Hypothesis]]:
+    """Each album's ended hypotheses of its next passage, from empty ones."""
+    ended: dict[int, list[Hypothesis]] = defaultdict(list)
+    step: Step | None = stepper.start([hypothesis.row for hypothesis in hypotheses])
     while step is not None:
-        log_probs = (step.logits.cpu() / chooser.settings.temperature).log_softmax(-1)  # (drafts, vocabulary)
-        for draft, own in zip(drafts, log_probs, strict=True):
+        log_probs = (step.logits.cpu() / chooser.settings.temperature).log_softmax(
+            -1
+        )  # (hypotheses, vocabulary)
+        for hypothesis, own in zip(hypotheses, log_probs, strict=True):
             for apply in filters:
-                apply(draft, own)
+                apply(hypothesis, own)
         if not log_probs.amax(-1).isfinite().all():
             raise TaleframeError("The model has no word left to say. Tell fewer photos, or retrain it.")
-        chosen, step = chooser.advance(chooser.choose(drafts, log_probs), stepper)
-        for draft in chosen:
-            if draft.ended:
-                ended[draft.row.album].append(draft)
-        drafts = [draft for draft in chosen if not draft.ended]
+        chosen, step = chooser.advance(chooser.choose(hypotheses, log_probs), stepper)
+        for hypothesis in chosen:
+            if hypothesis.ended:
+                ended[hypothesis.row.album].append(hypothesis)
+        hypotheses = [hypothesis for hypothesis in chosen if not hypothesis.ended]
     return ended

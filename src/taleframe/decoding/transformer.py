@@ -11,12 +11,12 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.checkpoint import checkpoint
 from transformers import DynamicCache, DynamicLayer, GradientCheckpointingLayer, PreTrainedModel
 
-from taleframe.decoding.causal import Layers, Piece
+from taleframe.decoding.stepping import Layers, Piece
 
 _ROW_POSITIONS = 64  # short sequences share a row of about this length
 
 
-class CausalModel(nn.Module):
+class Transformer(nn.Module):
     def __init__(self, body: PreTrainedModel, head: nn.Linear) -> None:
         super().__init__()
         self.body = body
@@ -37,11 +37,11 @@ class CausalModel(nn.Module):
         ]
 
     def advance(
-        self, past: Layers, inputs: Tensor, positions: Tensor, real: Tensor
+        self, past: Layers, inputs: Tensor, positions: Tensor, mask: Tensor
     ) -> tuple[Tensor, Tensor, Layers]:
         cache = _cache_of(past) if past else DynamicCache()
         hidden = self.body(
-            inputs_embeds=inputs, attention_mask=real, position_ids=positions, cache=cache, use_cache=True
+            inputs_embeds=inputs, attention_mask=mask, position_ids=positions, cache=cache, use_cache=True
         ).last_hidden_state
         return self.head(hidden[:, -1]).float(), hidden, [(keys, values) for keys, values, *_ in cache]
 

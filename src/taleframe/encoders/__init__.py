@@ -1,1 +1,1 @@
-"""Frozen models: fetching them, where they run, and the store of the vectors they give."""
+"""Frozen image and text encoders, and the features that they give."""

@@ -4,16 +4,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from taleframe.encoders.hub import fetch
 from taleframe.encoders.image_text import JOINT_KINDS, ImageText
 from taleframe.encoders.open_clip import SCHEME, OpenClip
-from taleframe.encoders.pretrained import TOKENIZER_FILES
 from taleframe.encoders.resnet import ResNet
-from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.sentence import SentenceEncoder
 from taleframe.encoders.store import JointEncoder, PooledEncoder, TextEncoder
 from taleframe.errors import TaleframeError
 from taleframe.files import read_json
+from taleframe.runtime.devices import Runtime
+from taleframe.runtime.hub import fetch
+from taleframe.runtime.pretrained import TOKENIZER_FILES
 
 
 def load_joint(

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import safetensors.torch
 import torch
+from more_itertools import chunked
 
-from taleframe.batching import cut
 from taleframe.errors import TaleframeError, first_line, require_format
 from taleframe.files import prepare_output
 
@@ -65,7 +65,7 @@ class Database:
     def _look_up(self, query: str, names: Sequence[str]) -> dict[str, str]:
         found = dict[str, str]()
         with self._clear_errors():
-            for some in cut(names, _NAMES_AT_ONCE):
+            for some in chunked(names, _NAMES_AT_ONCE):
                 found.update(self._db.execute(query.format(",".join("?" * len(some))), some))
         return found
 

@@ -9,12 +9,11 @@ from torch import Tensor
 from torch.nn.functional import normalize
 from transformers import AutoModel
 
-from taleframe.encoders.hub import fingerprint, megabytes_of
-from taleframe.encoders.pretrained import TextModel, batches, padded
-from taleframe.encoders.processor import load_processor
-from taleframe.encoders.runtime import Runtime
 from taleframe.errors import TaleframeError
 from taleframe.files import digest
+from taleframe.runtime.devices import Runtime
+from taleframe.runtime.hub import fingerprint, megabytes_of
+from taleframe.runtime.pretrained import TextModel, batches, load_processor, padded
 from taleframe.text import one_line
 
 JOINT_KINDS = ("clip", "siglip")

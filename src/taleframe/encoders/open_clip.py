@@ -10,10 +10,10 @@ from PIL import Image
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from taleframe.encoders.hub import fingerprint
-from taleframe.encoders.runtime import Runtime
 from taleframe.errors import TaleframeError, first_line
 from taleframe.files import digest
+from taleframe.runtime.devices import Runtime
+from taleframe.runtime.hub import fingerprint
 from taleframe.text import one_line
 
 SCHEME = "open_clip:"

@@ -9,11 +9,10 @@ from PIL import Image
 from torch import Tensor
 from transformers import ResNetModel
 
-from taleframe.encoders.hub import fingerprint, megabytes_of
-from taleframe.encoders.pretrained import load_frozen
-from taleframe.encoders.processor import load_processor
-from taleframe.encoders.runtime import Runtime
 from taleframe.files import digest
+from taleframe.runtime.devices import Runtime
+from taleframe.runtime.hub import fingerprint, megabytes_of
+from taleframe.runtime.pretrained import load_frozen, load_processor
 
 
 class ResNet:

@@ -7,10 +7,10 @@ from torch import Tensor
 from torch.nn.functional import normalize
 from transformers import AutoModel
 
-from taleframe.encoders.hub import fingerprint
-from taleframe.encoders.pretrained import TextModel, batches, padded
-from taleframe.encoders.runtime import Runtime
 from taleframe.files import digest
+from taleframe.runtime.devices import Runtime
+from taleframe.runtime.hub import fingerprint
+from taleframe.runtime.pretrained import TextModel, batches, padded
 from taleframe.text import one_line
 
 

@@ -12,20 +12,21 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, Protocol, Self, cast, runtime_checkable
+from typing import Any, Protocol, Self, TypeVar, cast, runtime_checkable
 
 import platformdirs
 import torch
+from more_itertools import chunked
 from PIL import Image
 
 from taleframe.album.decode import decode, opened
-from taleframe.batching import Item, cut
 from taleframe.encoders.database import Database, blobs_of
-from taleframe.encoders.team import ALONE, Team
 from taleframe.errors import PhotoError
 from taleframe.files import digest
 from taleframe.progress import progress
+from taleframe.runtime.processes import SINGLE_PROCESS, Processes
 
+Item = TypeVar("Item")
 _TEXTS_AT_ONCE = 128
 _PHOTOS_AT_ONCE = 2000
 _SETTLED_SECONDS = 2  # the coarsest clock of a file system: a younger file could change and keep its stamp
@@ -113,7 +114,7 @@ class FeatureStore:
     def __init__(self, encoder: Source, path: Path | None) -> None:
         """Open or create the store at `path`. With no path it lives in memory."""
         self._encoder = encoder
-        self._team = ALONE
+        self._processes = SINGLE_PROCESS
         self._db = Database(path, encoder.name, encoder.identity)
 
     @classmethod
@@ -138,13 +139,13 @@ class FeatureStore:
         return encoder.identity == self._encoder.identity
 
     @contextmanager
-    def sharing(self, team: Team) -> Iterator[None]:
+    def sharing(self, processes: Processes) -> Iterator[None]:
         """Meanwhile all processes ask for the same things, and each encodes a part for all."""
-        self._team = team
+        self._processes = processes
         try:
             yield
         finally:
-            self._team = ALONE
+            self._processes = SINGLE_PROCESS
 
     def fill(self, photos: Iterable[Path]) -> tuple[dict[Path, Feature], list[PhotoError]]:
         """Encode what is not stored yet. Returns the features, and an error for each unreadable photo."""
@@ -152,8 +153,8 @@ class FeatureStore:
         distinct = list(dict.fromkeys(photos))
         keys = list[Found]()
         with progress("Finding photos", len(distinct)) as advance:
-            for some in cut(distinct, _PHOTOS_AT_ONCE * self._team.size):
-                keys += self._team.map(lambda own: self._keys(own, _photo_stamp, _photo_keys), some)
+            for some in chunked(distinct, _PHOTOS_AT_ONCE * self._processes.size):
+                keys += self._processes.map(lambda own: self._keys(own, _photo_stamp, _photo_keys), some)
                 advance(len(some))
         readable = {key: photo for key, photo in zip(keys, distinct, strict=True) if isinstance(key, str)}
         failed = self._encode("Looking at photos", readable, encoder.batch_size, partial(_look, encoder))
@@ -170,7 +171,9 @@ class FeatureStore:
         """Encode the texts that are not stored yet. The encoder must be a `TextEncoder`."""
         encoder = cast(TextEncoder, self._encoder)
         distinct = list(dict.fromkeys(texts))
-        found = self._team.map(lambda own: self._keys(own, digest, partial(_text_keys, encoder)), distinct)
+        found = self._processes.map(
+            lambda own: self._keys(own, digest, partial(_text_keys, encoder)), distinct
+        )
         keys = cast(list[str], found)
         by_key = dict(zip(keys, distinct, strict=True))
         self._encode("Reading sentences", by_key, _TEXTS_AT_ONCE, lambda t: blobs_of(encoder.encode_texts(t)))
@@ -208,18 +211,18 @@ class FeatureStore:
         encode: Callable[[Sequence[Item]], Sequence[bytes | Unreadable]],
     ) -> dict[Found, Unreadable]:
         """Store the vectors of the keys that any process lacks. Each machine may have a file of its own."""
-        team = self._team
+        processes = self._processes
         failed = dict[Found, Unreadable]()
-        if not (new := list(dict.fromkeys(chain(*team.gather(self._db.lacks(list(items))))))):
+        if not (new := list(dict.fromkeys(chain(*processes.gather(self._db.lacks(list(items))))))):
             return failed
         with progress(label, len(new)) as advance:
-            for keys in cut(new, batch_size * team.size):
-                made = dict(zip(keys, team.map(encode, [items[key] for key in keys]), strict=True))
+            for keys in chunked(new, batch_size * processes.size):
+                made = dict(zip(keys, processes.map(encode, [items[key] for key in keys]), strict=True))
                 failed |= {key: own for key, own in made.items() if isinstance(own, Unreadable)}
-                if team.leads_its_machine:
+                if processes.is_local_main:
                     self._db.write({key: own for key, own in made.items() if isinstance(own, bytes)})
                 advance(len(keys))
-        team.wait()
+        processes.wait()
         return failed
 
 
@@ -246,7 +249,7 @@ def _photo_keys(photos: Sequence[Path]) -> list[Found]:
 
 def _text_keys(encoder: TextEncoder, texts: Sequence[str]) -> list[str]:
     """By their tokens, so that texts which the encoder cannot tell apart are encoded once."""
-    tokens = (own for some in cut(texts, 8 * _TEXTS_AT_ONCE) for own in encoder.tokenise(some))
+    tokens = (own for some in chunked(texts, 8 * _TEXTS_AT_ONCE) for own in encoder.tokenise(some))
     return ["text:" + hashlib.sha256(json.dumps(own).encode()).hexdigest() for own in tokens]
 
 

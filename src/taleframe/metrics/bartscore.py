@@ -7,9 +7,9 @@ import torch
 from torch.nn.functional import cross_entropy
 from transformers import AutoModelForSeq2SeqLM
 
-from taleframe.encoders.pretrained import TextModel, batches, padded
 from taleframe.metrics.base import Evaluation, Measured
 from taleframe.metrics.models import Choice, Pair, by_pairs
+from taleframe.runtime.pretrained import TextModel, batches, padded
 
 _IGNORED = -100
 

@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.nn.functional import normalize
 from transformers import AutoModel
 
-from taleframe.encoders.pretrained import TextModel, batches, padded
 from taleframe.metrics.base import Evaluation, Measured
 from taleframe.metrics.models import Choice, Pair, by_pairs
+from taleframe.runtime.pretrained import TextModel, batches, padded
 
 # The layer that its authors chose for each model, and the F1 that they measured for unrelated English texts.
 _TUNED = {"roberta-large": (17, 0.83122575), "roberta-base": (10, 0.814463)}

@@ -18,12 +18,12 @@ from transformers import (
 )
 from transformers.modeling_utils import load_state_dict
 
-from taleframe.encoders.hub import fetch
-from taleframe.encoders.pretrained import TOKENIZER_FILES, batches, loading, padded
 from taleframe.errors import TaleframeError
 from taleframe.files import read_json
 from taleframe.metrics.base import Evaluation, Measured
 from taleframe.metrics.models import Choice, Pair, by_pairs
+from taleframe.runtime.hub import fetch
+from taleframe.runtime.pretrained import TOKENIZER_FILES, batches, loading, padded
 
 _SIZES = (
     *("vocab_size", "hidden_size", "num_hidden_layers", "num_attention_heads", "intermediate_size"),

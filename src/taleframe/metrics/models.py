@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from taleframe.batching import cut
-from taleframe.encoders.pretrained import TextModel
-from taleframe.encoders.runtime import Runtime
+from more_itertools import chunked
+
 from taleframe.errors import TaleframeError
 from taleframe.metrics import LABELS
 from taleframe.metrics.base import Evaluation, Measured, Options, Statistics
 from taleframe.progress import progress
+from taleframe.runtime.devices import Runtime
+from taleframe.runtime.pretrained import TextModel
 
 _PAIRS_AT_ONCE = 128
 
@@ -70,7 +71,7 @@ def by_pairs(
     distinct = list(dict.fromkeys(pair for _, pair in sorted(listed)))
     found: dict[Pair, tuple[float, bool]] = {}
     with progress(LABELS[metric], len(distinct)) as advance:
-        for some in cut(distinct, _PAIRS_AT_ONCE):
+        for some in chunked(distinct, _PAIRS_AT_ONCE):
             found |= zip(some, score(some), strict=True)
             advance(len(some))
     return [

@@ -7,11 +7,11 @@ import torch
 from torch.nn.functional import cross_entropy
 from transformers import AutoModelForCausalLM
 
-from taleframe.encoders.pretrained import batches, padded
 from taleframe.errors import TaleframeError
 from taleframe.metrics.base import Evaluation, Measured, Statistics
 from taleframe.metrics.models import Choice
 from taleframe.progress import progress
+from taleframe.runtime.pretrained import batches, padded
 
 
 @torch.inference_mode()

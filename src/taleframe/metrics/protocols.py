@@ -12,7 +12,7 @@ from pathlib import Path
 
 from natsort import natsorted
 
-from taleframe.corpus.outputs import Told
+from taleframe.corpus.outputs import SystemStory
 from taleframe.errors import TaleframeError, a_few, one_of
 from taleframe.progress import log
 from taleframe.story import Story, album_of
@@ -52,7 +52,7 @@ class Protocol:
         }
         self.ids = self._stories.keys() | self._albums.keys()
 
-    def choose(self, told: Sequence[Told], where: str) -> dict[str, Told]:
+    def choose(self, told: Sequence[SystemStory], where: str) -> dict[str, SystemStory]:
         """The system's story for each item that it covers, with the data set's photos if they are known."""
         if self.keyed_by_album(told, where):
             self._remark_on_strangers(
@@ -64,7 +64,7 @@ class Protocol:
                     "Took the first story for each album, %d of the %d in %s.", len(first), len(told), where
                 )
             return {
-                album: Told(album, first[album].passages, self._only_sequence(stories))
+                album: SystemStory(album, first[album].passages, self._only_sequence(stories))
                 for album, stories in self.items.items()
                 if album in first
             }
@@ -80,7 +80,7 @@ class Protocol:
             return f"album {item}"
         return f"the sequence of story {item} (photos {a_few(_photo_ids(self._stories[item].photos))})"
 
-    def keyed_by_album(self, told: Sequence[Told], where: str) -> bool:
+    def keyed_by_album(self, told: Sequence[SystemStory], where: str) -> bool:
         """Decided once for a file, because some numbers are both an album's id and a story's."""
         if any(each.photos for each in told):
             return False
@@ -101,9 +101,9 @@ class Protocol:
             )
         return len(albums) > len(stories)
 
-    def _by_story(self, told: Sequence[Told], where: str) -> dict[str, Told]:
+    def _by_story(self, told: Sequence[SystemStory], where: str) -> dict[str, SystemStory]:
         """Each entry under a story id: its own, or its sequence's lowest if it is known by its photos."""
-        groups = defaultdict[str, list[Told]](list)
+        groups = defaultdict[str, list[SystemStory]](list)
         strangers = []
         for each in told:
             if found := self._sequence_with(each) if each.photos else each.key in self._stories and each.key:
@@ -125,7 +125,7 @@ class Protocol:
                 raise TaleframeError(f"{where} has {len(group)} entries for {what}. Keep one.")
         return by_story
 
-    def _sequence_with(self, told: Told) -> str | None:
+    def _sequence_with(self, told: SystemStory) -> str | None:
         found = self._by_photo_ids.get(_photo_ids(told.photos), [])
         if len(found) > 1:  # a user's albums may each have a 1.jpg
             same = [story for story in found if _real(story.photos) == _real(told.photos)]
@@ -136,7 +136,7 @@ class Protocol:
     def _only_sequence(self, stories: Sequence[Story]) -> tuple[Path, ...]:
         return stories[0].photos if len({self._sequence_of[story.id] for story in stories}) == 1 else ()
 
-    def _remark_on_strangers(self, strangers: Sequence[str], told: Sequence[Told], where: str) -> None:
+    def _remark_on_strangers(self, strangers: Sequence[str], told: Sequence[SystemStory], where: str) -> None:
         if strangers and len(strangers) == len(told):
             raise TaleframeError(
                 f"No story of {where} is in the data set, such as {strangers[0]:.100}. "

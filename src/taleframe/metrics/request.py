@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from taleframe.corpus import outputs
-from taleframe.corpus.outputs import Told
+from taleframe.corpus.outputs import SystemStory
 from taleframe.errors import TaleframeError, one_of
 from taleframe.files import user_path
 from taleframe.metrics import FAMILIES, metric_names
@@ -17,7 +17,7 @@ from taleframe.text import one_line
 _UNNAMED = "system"
 
 
-def told_by(stories: Any, known: Collection[str]) -> dict[str, list[Told]]:
+def told_by(stories: Any, known: Collection[str]) -> dict[str, list[SystemStory]]:
     """By name: from a file, a list of files, a list of `Story`, or a mapping from names to systems."""
     if not isinstance(stories, Mapping):
         listed: list[Any] = [stories] if isinstance(stories, str | os.PathLike | Story) else list(stories)
@@ -63,7 +63,7 @@ def models_for(chosen: Mapping[str, object], metrics: Collection[str]) -> dict[s
     return models | {name: str(model).strip() for name, model in named.items()}
 
 
-def _told(name: str, system: Any, known: Collection[str]) -> list[Told]:
+def _told(name: str, system: Any, known: Collection[str]) -> list[SystemStory]:
     if isinstance(system, str | os.PathLike):
         return outputs.read(user_path(system), known)
     if isinstance(system, Mapping):
@@ -71,7 +71,7 @@ def _told(name: str, system: Any, known: Collection[str]) -> list[Told]:
     listed = list(system)
     if not all(isinstance(story, Story) for story in listed):
         raise TaleframeError(f"With `data`, {name} must be a file, a list of Story, or stories by their ids.")
-    return [Told.of(story) for story in listed]
+    return [SystemStory.of(story) for story in listed]
 
 
 def _names(files: list[Path]) -> list[str]:

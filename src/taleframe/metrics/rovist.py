@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
+from more_itertools import chunked
 
-from taleframe.batching import cut
 from taleframe.metrics.base import Evaluation, Measured, Statistics, Text
 
 _CHUNK = 4
@@ -27,8 +27,8 @@ def _score(story: Text) -> float:
     sentences = [sentence.split()[:-1] for sentence in _BETWEEN_SENTENCES.split(text) if sentence.strip()]
     if len(sentences) < 2:
         return np.nan
-    chunked = (cut(words, _CHUNK) for words in sentences)
-    within = [sum(map(b.count, a)) / len({*a, *b}) for chunks in chunked for a, b in pairwise(chunks)]
+    split = (chunked(words, _CHUNK) for words in sentences)
+    within = [sum(map(b.count, a)) / len({*a, *b}) for chunks in split for a, b in pairwise(chunks)]
     return 1 - (_between(sentences) + sum(within) / max(1, len(within))) / 2
 
 

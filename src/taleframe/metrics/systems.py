@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from taleframe.corpus.outputs import Told
+from taleframe.corpus.outputs import SystemStory
 from taleframe.errors import TaleframeError, a_few
 from taleframe.metrics.base import Item, System, Text
 from taleframe.metrics.protocols import Protocol
@@ -33,7 +33,7 @@ class Builder:
         self._idf = idf
 
     def from_data(
-        self, told: Mapping[str, Sequence[Told]], protocol: Protocol, subset: bool, baselines: bool
+        self, told: Mapping[str, Sequence[SystemStory]], protocol: Protocol, subset: bool, baselines: bool
     ) -> list[System]:
         chosen = {name: protocol.choose(each, name) for name, each in told.items()}
         for name, covered in chosen.items():
@@ -65,8 +65,12 @@ class Builder:
         ids: Sequence[str],
         everything: list[tuple[Text, ...]],
     ) -> list[System]:
-        constant = [Told(item, _CONSTANT_STORY, protocol.items[item][0].photos) for item in ids]
-        first = [Told(item, human[item][0][1].passages, human[item][0][0]) for item in ids if human[item][1:]]
+        constant = [SystemStory(item, _CONSTANT_STORY, protocol.items[item][0].photos) for item in ids]
+        first = [
+            SystemStory(item, human[item][0][1].passages, human[item][0][0])
+            for item in ids
+            if human[item][1:]
+        ]
         rest = [texts[1:] or texts for texts in everything]
         return [
             self._system(CONSTANT, [self._item(CONSTANT, c, human[c.key]) for c in constant], everything),
@@ -106,7 +110,11 @@ class Builder:
         return [(story.photos, text) for story, text in zip(stories, texts, strict=True) if text.tokens]
 
     def _item(
-        self, name: str, told: Told, human: Sequence[tuple[tuple[Path, ...], Text]], ready: bool = False
+        self,
+        name: str,
+        told: SystemStory,
+        human: Sequence[tuple[tuple[Path, ...], Text]],
+        ready: bool = False,
     ) -> Item:
         story = self._text(told.passages, f"The story of {name} for {told.key}", ready).split_among(
             told.photos

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from taleframe.album.find import SUFFIXES
+from taleframe.album.gather import SUFFIXES
 from taleframe.errors import TaleframeError, one_of
 
 _SPELLINGS = {"jsonl": "json", "markdown": "md", "htm": "html", "tex": "latex"}

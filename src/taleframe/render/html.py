@@ -8,8 +8,9 @@ from pathlib import Path
 
 import jinja2
 
-from taleframe.album.copy import as_jpeg, shrunk
+from taleframe.album.decode import as_jpeg, shrunk
 from taleframe.errors import PhotoError
+from taleframe.story import Photo
 
 ILLUSTRATED = 100  # sequences on one page; their thumbnails make about 7 MB
 
@@ -33,7 +34,7 @@ def fill(template: str, **values: object) -> str:
     return templates.get_template(template).render(values)
 
 
-def embed(photo: Path, longest_side: int) -> Embedded:
+def embed(photo: Photo | Path, longest_side: int) -> Embedded:
     picture = shrunk(photo, longest_side)
     return Embedded(base64.b64encode(as_jpeg(picture)).decode(), picture.width, picture.height)
 

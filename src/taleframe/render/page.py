@@ -3,10 +3,10 @@
 from datetime import date
 from pathlib import Path
 
-from taleframe.album.order import inspect
+from taleframe.album.order import read_photo
 from taleframe.render.html import embed, fill
 from taleframe.render.plain import heading
-from taleframe.story import Story
+from taleframe.story import Story, photos_of
 from taleframe.text import one_line
 
 _LONGEST_SIDE = 1500  # sharp on a laptop, and five photos still fit in an email
@@ -15,14 +15,15 @@ _LONGEST_SIDE = 1500  # sharp on a laptop, and five photos still fit in an email
 def page(story: Story, folder: Path) -> str:
     plates = [
         (embed(photo, _LONGEST_SIDE), one_line(passage))
-        for photo, passage in zip(story.photos, story.sentences, strict=True)
+        for photo, passage in zip(photos_of(story), story.sentences, strict=True)
     ]
     return fill("story.html", heading=heading(story), dates=_dates(story), plates=plates)
 
 
 def _dates(story: Story) -> str:
     """When the photos were taken, if every one says."""
-    days = [time.date() for photo in story.photos if (time := inspect(photo).taken)]
+    read = (read_photo(photo) if isinstance(photo, Path) else photo for photo in photos_of(story))
+    days = [photo.taken.date() for photo in read if photo.taken]
     if len(days) < len(story.photos):
         return ""
     first = min(days)

@@ -1,4 +1,4 @@
-"""Scores as documents. A new format is one function and one line in `WRITERS`."""
+"""Scores as documents. A new format is one function and one line in `FORMATS`."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -82,7 +82,7 @@ def per_item(scores: Scores, file: Path) -> str:
     )
 
 
-WRITERS: dict[str, Callable[[Scores], str]] = {
+FORMATS: dict[str, Callable[[Scores], str]] = {
     "table": tables.terminal,
     "json": _json,
     "csv": _csv,

@@ -1,4 +1,4 @@
-"""Stories as text, JSON, Markdown and HTML. A new format is one function and one line in `WRITERS`."""
+"""Stories as text, JSON, Markdown and HTML. A new format is one function and one line in `FORMATS`."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -9,7 +9,7 @@ from taleframe.render.plain import markdown, text
 from taleframe.story import Story
 
 # Each takes the story, and the folder that paths to its photos are relative to.
-WRITERS: dict[str, Callable[[Story, Path], str]] = {
+FORMATS: dict[str, Callable[[Story, Path], str]] = {
     "text": text,
     "json": line_of,
     "md": markdown,

@@ -1,4 +1,4 @@
-"""Topics as documents. A new format is one function and one line in `WRITERS`."""
+"""Topics as documents. A new format is one function and one line in `FORMATS`."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -38,7 +38,7 @@ def _html(found: Sequence[Topics]) -> str:
     return fill("topics.html", cards=[(strips.get(photos, []), own) for photos, own in groups.items()])
 
 
-WRITERS: dict[str, Callable[[Sequence[Topics]], str]] = {
+FORMATS: dict[str, Callable[[Sequence[Topics]], str]] = {
     "text": _text,
     "json": _json,
     "csv": _csv,

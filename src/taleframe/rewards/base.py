@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from taleframe.encoders.choice import load_text
-from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import FeatureStore
 from taleframe.rewards.settings import RewardSettings
+from taleframe.runtime.devices import Runtime
 from taleframe.story import Story
 
 
 @dataclass(frozen=True)
-class Attempt:
+class Sample:
     """A story that the model told, beside a person's. Both are in the scoring form."""
 
     album: Story  # with its photos, or with the captions that stood in for them
@@ -21,8 +21,8 @@ class Attempt:
     human: tuple[str, ...]
 
 
-# For each attempt, a value for each passage. It depends on no other attempt.
-Reward = Callable[[Sequence[Attempt]], list[list[float]]]
+# For each sample, a value for each passage. It depends on no other sample.
+Reward = Callable[[Sequence[Sample]], list[list[float]]]
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Setup:
     settings: RewardSettings
     train: Sequence[Story]
     validation: Sequence[Story]
-    albums: Sequence[Story]  # all that attempts will be about
+    albums: Sequence[Story]  # all that samples will be about
     runtime: Runtime
     open: ExitStack  # closed when the rewards are no longer needed
     store: FeatureStore | None = None  # the storyteller's, which may hold the vectors that a reward needs

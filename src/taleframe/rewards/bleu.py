@@ -4,21 +4,21 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from taleframe.rewards.base import Attempt, Reward, Setup
+from taleframe.rewards.base import Reward, Sample, Setup
 
 ORDERS = range(1, 5)
 
 
 def prepare(setup: Setup) -> Reward:
-    def rate(attempt: Attempt) -> list[float]:
+    def rate(sample: Sample) -> list[float]:
         if setup.settings.bleu_by_passage:
             return [
                 smoothed_bleu(ours, [theirs])
-                for ours, theirs in zip(attempt.passages, attempt.human, strict=True)
+                for ours, theirs in zip(sample.passages, sample.human, strict=True)
             ]
-        return [smoothed_bleu(" ".join(attempt.passages), [" ".join(attempt.human)])] * len(attempt.passages)
+        return [smoothed_bleu(" ".join(sample.passages), [" ".join(sample.human)])] * len(sample.passages)
 
-    return lambda attempts: list(map(rate, attempts))
+    return lambda samples: list(map(rate, samples))
 
 
 def smoothed_bleu(text: str, references: Sequence[str]) -> float:

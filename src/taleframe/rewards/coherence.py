@@ -6,8 +6,8 @@ from itertools import pairwise
 import torch
 from transformers import AutoModelForNextSentencePrediction
 
-from taleframe.encoders.pretrained import TextModel, batches, padded
-from taleframe.rewards.base import Attempt, Reward, Setup
+from taleframe.rewards.base import Reward, Sample, Setup
+from taleframe.runtime.pretrained import TextModel, batches, padded
 
 
 def prepare(setup: Setup) -> Reward:
@@ -18,8 +18,8 @@ def prepare(setup: Setup) -> Reward:
     )
 
     @torch.inference_mode()
-    def rate(attempts: Sequence[Attempt]) -> list[list[float]]:
-        pairs = [list(pairwise(("", *attempt.passages))) for attempt in attempts]
+    def rate(samples: Sequence[Sample]) -> list[list[float]]:
+        pairs = [list(pairwise(("", *sample.passages))) for sample in samples]
         distinct = list(dict.fromkeys(pair for own in pairs for pair in own))
         before, after = map(list, zip(*distinct, strict=True))
         encoded = bert.tokenizer(

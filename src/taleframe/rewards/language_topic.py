@@ -6,4 +6,4 @@ from taleframe.topics.rake import language_topic
 
 
 def prepare(setup: Setup) -> Reward:
-    return consistency(setup.phrases, lambda attempt: language_topic(attempt.human))
+    return consistency(setup.phrases, lambda sample: language_topic(sample.human))

@@ -6,10 +6,10 @@ from importlib import import_module
 
 import numpy as np
 
-from taleframe.encoders.runtime import Runtime
 from taleframe.metrics.base import Array
-from taleframe.rewards.base import Attempt, Reward, Setup
+from taleframe.rewards.base import Reward, Sample, Setup
 from taleframe.rewards.settings import RewardSettings
+from taleframe.runtime.devices import Runtime
 from taleframe.story import Story
 
 TOTAL = "reward"
@@ -28,10 +28,10 @@ class Mixture:
             name: import_module(f"taleframe.rewards.{name}").prepare(setup) for name in self._weights
         }
 
-    def __call__(self, attempts: Sequence[Attempt]) -> dict[str, list[Array]]:
-        """The sum as `TOTAL`, then each reward unweighted: for each attempt, a value for each passage."""
+    def __call__(self, samples: Sequence[Sample]) -> dict[str, list[Array]]:
+        """The sum as `TOTAL`, then each reward unweighted: for each sample, a value for each passage."""
         found = {
-            name: [np.array(own, float) for own in rate(attempts)] for name, rate in self._rewards.items()
+            name: [np.array(own, float) for own in rate(samples)] for name, rate in self._rewards.items()
         }
         weights = np.array(list(self._weights.values()))
         return {TOTAL: [weights @ np.array(own) for own in zip(*found.values(), strict=True)], **found}

@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from taleframe.errors import TaleframeError
-from taleframe.rewards.base import Attempt, Reward, Setup
+from taleframe.rewards.base import Reward, Sample, Setup
 from taleframe.rewards.bleu import ORDERS, brevity, ngrams
 from taleframe.story import scored_passages
 
@@ -29,11 +29,11 @@ def prepare(setup: Setup) -> Reward:
         nouns = Counter(noun for passage in written[photo] for noun in read(passage)[1])
         return {noun: count / nouns.total() for noun, count in nouns.items()}
 
-    def rate(attempt: Attempt) -> list[float]:
-        rows = zip(attempt.passages, attempt.human, attempt.album.photos, strict=True)
+    def rate(sample: Sample) -> list[float]:
+        rows = zip(sample.passages, sample.human, sample.album.photos, strict=True)
         return [relevance(read(ours)[0], read(theirs)[0], shares(photo)) for ours, theirs, photo in rows]
 
-    return lambda attempts: list(map(rate, attempts))
+    return lambda samples: list(map(rate, samples))
 
 
 def relevance(words: Sequence[str], human: Sequence[str], shares: Mapping[str, float]) -> float:

@@ -23,4 +23,4 @@ def prepare(setup: Setup) -> Reward:
     topics = {album: best[0] for album, best in found.items() if best}
     if lacking := len(setup.albums) - len(topics):
         log.warning("%d of %d sequences have no tag, and so no visual topic.", lacking, len(setup.albums))
-    return consistency(setup.phrases, lambda attempt: topics.get(attempt.album.id, ""))
+    return consistency(setup.phrases, lambda sample: topics.get(sample.album.id, ""))

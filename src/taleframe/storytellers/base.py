@@ -12,32 +12,32 @@ from torch import Tensor, nn
 
 from taleframe.decoding.filters import Filter
 from taleframe.decoding.stepping import Stepper, Tokens, Vocabulary
-from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import Encoder, FeatureStore
 from taleframe.encoders.store import View as View
-from taleframe.encoders.team import ALONE, Team
-from taleframe.encoders.views import Seen as Seen
+from taleframe.encoders.views import Encoded as Encoded
 from taleframe.errors import TaleframeError
+from taleframe.runtime.devices import Runtime
+from taleframe.runtime.processes import SINGLE_PROCESS, Processes
 from taleframe.settings import Settings
 from taleframe.story import Story
 from taleframe.storytellers.folder import require_shapes
 
-Look = Callable[[Sequence[Story]], Seen]  # drops stories with a bad photo
+Encode = Callable[[Sequence[Story]], Encoded]  # drops stories with a bad photo
 
 
 @dataclass(frozen=True)
-class Brief:
+class Prompt:
     """What a storyteller is asked to tell."""
 
     views: tuple[View, ...]
     title: str = ""
     voice: str = ""
-    steered: bool = False  # the title is the user's, not a topic that the storyteller named
+    title_given: bool = False  # the title is the user's, not a topic that the storyteller named
 
 
 @dataclass(frozen=True)
 class Example:
-    brief: Brief
+    prompt: Prompt
     passages: tuple[str, ...]
     context_only: frozenset[int] = frozenset()  # passages that are read but not learnt
     # The very tokens that the model drew, each passage with its end token unless the limit cut it off. They
@@ -101,13 +101,15 @@ class Storyteller(nn.Module, ABC):
     DataSettings: ClassVar[type[Settings]]  # and its [data] table
     voices: ClassVar[tuple[str, ...]] = ()  # the first is the default
     has_int8: ClassVar[bool] = False  # a back end for telling on a CPU
-    joins_processes: ClassVar[bool] = False  # a loss of its own uses `team`
+    joins_processes: ClassVar[bool] = False  # a loss of its own uses `processes`
     shared_with_start: ClassVar[tuple[str, ...]]  # the model settings in which a run must equal its start
 
     encoder: Encoder
     vocabulary: Vocabulary
     store: FeatureStore  # while `using` it
-    team: Team = ALONE  # the processes that are working out the same loss, each on its own examples
+    processes: Processes = (
+        SINGLE_PROCESS  # the processes that are working out the same loss, each on its own examples
+    )
     reads_captions = True  # in place of photos
 
     @contextmanager
@@ -125,7 +127,7 @@ class Storyteller(nn.Module, ABC):
             del self.store
 
     def heading(self, story: Story) -> str:
-        """What a brief's title holds."""
+        """What a prompt's title holds."""
         return story.title
 
     # Making, saving and loading
@@ -172,7 +174,7 @@ class Storyteller(nn.Module, ABC):
         self,
         train: Sequence[Story],
         validation: Sequence[Story],
-        look: Look,
+        encode: Encode,
         settings: Any,
         epochs: int,
         seed: int,
@@ -198,14 +200,14 @@ class Storyteller(nn.Module, ABC):
 
     # Decoding
 
-    def topics(self, briefs: Sequence[Brief]) -> list[str]:
+    def topics(self, prompts: Sequence[Prompt]) -> list[str]:
         """What each album is about. It takes the place of a title that the user did not give."""
-        return [""] * len(briefs)
+        return [""] * len(prompts)
 
     @abstractmethod
-    def stepper(self, briefs: Sequence[Brief]) -> Stepper: ...
+    def stepper(self, prompts: Sequence[Prompt]) -> Stepper: ...
 
-    def filters(self, briefs: Sequence[Brief]) -> list[Filter]:
+    def filters(self, prompts: Sequence[Prompt]) -> list[Filter]:
         return []
 
     @abstractmethod

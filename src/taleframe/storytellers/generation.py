@@ -5,8 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from more_itertools import chunked
+
 from taleframe import corpus
-from taleframe.batching import cut
 from taleframe.corpus.outputs import challenge_file
 from taleframe.corpus.stories_file import line_of
 from taleframe.decoding.settings import Decoding
@@ -66,15 +67,15 @@ def generate(
         "decoding": decoding.model_dump(),
     }
     storyteller = teller.storyteller
-    team = teller.runtime.team
-    team.require_alike(lambda: [story.id for story in stories], "data set")
+    processes = teller.runtime.processes
+    processes.require_alike(lambda: [story.id for story in stories], "data set")
     if captions and not storyteller.reads_captions:
         raise TaleframeError(f"{storyteller.encoder.name} reads no captions. Tell from photos.")
     with (
-        team.if_leading(exclusive(out)),
+        processes.if_main(exclusive(out)),
         storyteller.using(FeatureStore.on_disk(storyteller.encoder, features)) as store,
     ):
-        with store.sharing(team):
+        with store.sharing(processes):
             seen = from_captions(stories) if captions else from_photos(stories, store)
         if not seen:
             raise TaleframeError("Every story has an unreadable photo. `taleframe check` lists them.")
@@ -85,11 +86,11 @@ def generate(
             for job in jobs
         ]
         journal = out.with_name(out.name + ".partial")
-        done = team.gather(_resume(journal, keys) if team.leads else {})[0]
+        done = processes.gather(_resume(journal, keys) if processes.is_main else {})[0]
         waiting = [(key, job) for key, job in zip(keys, jobs, strict=True) if key not in done]
         for record in _tell(teller, waiting, decoding, batch_size):
             done[record["key"]] = record
-            if team.leads:
+            if processes.is_main:
                 append_line(journal, record)
         told = [
             replace(
@@ -102,7 +103,7 @@ def generate(
             )
             for key, job in zip(keys, jobs, strict=True)
         ]
-        if not team.leads:
+        if not processes.is_main:
             return told
         if format == "challenge":
             write_atomically(out, challenge_file(told, f"Taleframe {made_with['model']}", made_with))
@@ -116,17 +117,17 @@ def _tell(
     teller: Teller, waiting: Sequence[tuple[str, Job]], decoding: Decoding, batch_size: int
 ) -> Iterator[dict[str, Any]]:
     """The journal's records. Each process tells one batch of a round."""
-    team = teller.runtime.team
+    processes = teller.runtime.processes
 
     def tell(jobs: Sequence[Job]) -> list[dict[str, Any]]:
         told = teller.tell_batch(jobs, decoding, advance)
         return [{"sentences": story.sentences, "topic": story.topic} for story in told]
 
-    rounds = [dict(some) for some in cut(waiting, batch_size * team.size)]
-    own = (job for some in rounds for job in team.share(list(some.values())))
+    rounds = [dict(some) for some in chunked(waiting, batch_size * processes.size)]
+    own = (job for some in rounds for job in processes.share(list(some.values())))
     with progress("Telling passages", sum(len(job.views) for job in own)) as advance:
         for some in rounds:
-            for key, told in zip(some, team.map(tell, list(some.values())), strict=True):
+            for key, told in zip(some, processes.map(tell, list(some.values())), strict=True):
                 yield {"key": key, **told}
 
 

@@ -9,14 +9,14 @@ from pathlib import Path
 from taleframe.decoding.filters import Filter, OtherThan
 from taleframe.decoding.loop import decode
 from taleframe.decoding.settings import Decoding
-from taleframe.decoding.stepping import Draft, Row
-from taleframe.encoders.runtime import Runtime
+from taleframe.decoding.stepping import Hypothesis, Row
 from taleframe.encoders.store import FeatureStore
 from taleframe.errors import TaleframeError, one_of
 from taleframe.progress import Advance, progress
+from taleframe.runtime.devices import Runtime
 from taleframe.story import Story
 from taleframe.storytellers import storyteller_class
-from taleframe.storytellers.base import Brief, Storyteller, View
+from taleframe.storytellers.base import Prompt, Storyteller, View
 from taleframe.storytellers.folder import ModelFolder
 from taleframe.text import reading_form
 
@@ -109,21 +109,23 @@ class Teller:
         headings = [storyteller.heading(job.story) for job in jobs]
         topics = {at: job.topic for at, job in enumerate(jobs) if not headings[at]}
         if unnamed := [at for at in topics if not topics[at]]:
-            topics |= zip(unnamed, storyteller.topics([Brief(jobs[at].views) for at in unnamed]), strict=True)
-        briefs = [
-            Brief(job.views, topics.get(at, headings[at]), job.story.voice, at not in topics)
+            topics |= zip(
+                unnamed, storyteller.topics([Prompt(jobs[at].views) for at in unnamed]), strict=True
+            )
+        prompts = [
+            Prompt(job.views, topics.get(at, headings[at]), job.story.voice, at not in topics)
             for at, job in enumerate(jobs)
         ]
         lengths = [len(job.views) for job in jobs]
         seeds = [job.seed % 2**63 for job in jobs]
         passages = [list(job.kept) for job in jobs]
         begun = [tuple(map(storyteller.tokens, job.kept)) for job in jobs]
-        filters = [*filters, *storyteller.filters(briefs)]
+        filters = [*filters, *storyteller.filters(prompts)]
         filters += [
             OtherThan(Row(at, begun[at]), job.avoid, vocabulary) for at, job in enumerate(jobs) if job.avoid
         ]
         for at, tokens in decode(
-            storyteller.stepper(briefs), vocabulary, decoding, lengths, seeds, filters, begun
+            storyteller.stepper(prompts), vocabulary, decoding, lengths, seeds, filters, begun
         ):
             passages[at].append(storyteller.text(tokens))
             advance()
@@ -137,9 +139,9 @@ class Teller:
     def _watching(self, watch: Watch, job: Job, decoding: Decoding) -> Filter:
         """A filter that changes nothing. Of competing beams, it shows only what is settled."""
 
-        def show(draft: Draft, _: object) -> None:
-            settled = () if decoding.decoder == "beam" and decoding.whole_story else draft.row.told
-            new = [*settled[len(job.kept) :], () if decoding.decoder == "beam" else draft.tokens]
+        def show(hypothesis: Hypothesis, _: object) -> None:
+            settled = () if decoding.decoder == "beam" and decoding.whole_story else hypothesis.row.told
+            new = [*settled[len(job.kept) :], () if decoding.decoder == "beam" else hypothesis.tokens]
             watch([*job.kept, *(_for_readers(self.storyteller.text(tokens)) for tokens in new)])
 
         return show

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from taleframe import corpus
-from taleframe.album.copy import as_jpeg, shrunk
+from taleframe.album.decode import as_jpeg, shrunk
 from taleframe.errors import PhotoError, TaleframeError
 from taleframe.files import prepare_output, read_text, write_atomically
 from taleframe.progress import log, progress

@@ -1,4 +1,4 @@
-"""A study's report as documents. A new format is one function and one line in `WRITERS`."""
+"""A study's report as documents. A new format is one function and one line in `FORMATS`."""
 
 import base64
 import json
@@ -111,7 +111,7 @@ def _html(report: StudyReport) -> str:
     return fill("study.html", tables=_tables(report), notes=_notes(report), plots=plots)
 
 
-WRITERS: dict[str, Callable[[StudyReport], str]] = {
+FORMATS: dict[str, Callable[[StudyReport], str]] = {
     "table": _terminal,
     "json": _json,
     "latex": _latex,

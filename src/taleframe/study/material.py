@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from taleframe import corpus
-from taleframe.corpus.outputs import Told
+from taleframe.corpus.outputs import SystemStory
 from taleframe.errors import TaleframeError
 from taleframe.metrics import request
 from taleframe.metrics.protocols import Protocol
@@ -37,7 +37,7 @@ def gather(systems: Any, data: Path, split: str | None) -> list[Tellings]:
     stories = corpus.read_split(data, split, with_captions=False)[1]
     sequences = Protocol("sequence", stories)
     albums = Protocol("album", stories)
-    human = {key: Told(key, _passages(own[0]), own[0].photos) for key, own in sequences.items.items()}
+    human = {key: SystemStory(key, _passages(own[0]), own[0].photos) for key, own in sequences.items.items()}
     files, with_human = _apart_from_human(systems)
     told = {HUMAN: human} if with_human else {}
     for name, own in request.told_by(files, sequences.ids).items() if files else ():
@@ -90,7 +90,9 @@ def _apart_from_human(systems: Any) -> tuple[Any, bool]:
     return [system for system in listed if not is_human(system)], any(map(is_human, listed))
 
 
-def _by_sequence(told: Sequence[Told], name: str, sequences: Protocol, albums: Protocol) -> dict[str, Told]:
+def _by_sequence(
+    told: Sequence[SystemStory], name: str, sequences: Protocol, albums: Protocol
+) -> dict[str, SystemStory]:
     if not albums.keyed_by_album(told, name):
         return sequences.choose(told, name)
     # Raters judge a story against its photos, and those are known only where an album has one sequence.

@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from taleframe.settings import Settings
-from taleframe.toml import read_toml
+from taleframe.settings import Settings, read_toml
 
 DEFAULT = Path(__file__).with_name("texts.toml")
 

@@ -11,9 +11,8 @@ from pydantic import Field
 
 from taleframe.errors import TaleframeError, one_of
 from taleframe.metrics import metric_names
-from taleframe.settings import Settings
+from taleframe.settings import Settings, flat, locate, read_toml
 from taleframe.text import one_line
-from taleframe.toml import flat, locate, read_toml
 from taleframe.training import recipe
 
 PACKAGED = Path(__file__).parent / "grids"

@@ -13,7 +13,7 @@ from taleframe.render.escape import for_markdown
 from taleframe.sweep.cells import Cell
 from taleframe.sweep.grid import Grid, label
 from taleframe.sweep.results import Results
-from taleframe.sweep.sight import Sight
+from taleframe.sweep.shuffle_test import ShuffleTest
 
 _SUFFIXES = {"md": "md", "latex": "tex", "csv": "csv", "json": "json"}
 _BLIND = "may ignore its photos"
@@ -25,12 +25,12 @@ class Trained:
     name: str
     rows: frozenset[str]
     on_captions: bool
-    sight: Sight | None
+    sight: ShuffleTest | None
 
     @classmethod
     def of(cls, folder: str, name: str, cells: Sequence[Cell], summary: Mapping[str, Any]) -> Self:
         rows = frozenset(cell.row.name for cell in cells)
-        sight = Sight(**summary["sight"]) if summary["sight"] else None
+        sight = ShuffleTest(**summary["sight"]) if summary["sight"] else None
         return cls(folder, name, rows, summary["stories"]["from_captions"] > 0, sight)
 
     @property
@@ -61,10 +61,10 @@ def write(folder: Path, grid: Grid, found: Sequence[Results], runs: Sequence[Tra
         trial = each.trial
         rows = _labelled(each.rows, blind, on_captions)
         for format, suffix in _SUFFIXES.items():
-            write_atomically(folder / f"{trial.name}.{suffix}", scores.WRITERS[format](rows))
+            write_atomically(folder / f"{trial.name}.{suffix}", scores.FORMATS[format](rows))
         write_atomically(
             folder / f"{trial.name}-by-seed.csv",
-            scores.WRITERS["csv"](_labelled(each.seeds, blind, on_captions)),
+            scores.FORMATS["csv"](_labelled(each.seeds, blind, on_captions)),
         )
         page += [
             f"## Told from {trial.name}: {for_markdown(trial.split)} split",

@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from taleframe.encoders.runtime import Runtime
 from taleframe.errors import BusyError, TaleframeError, require_format
 from taleframe.files import exclusive, read_json, write_atomically
 from taleframe.metrics import LABELS, request
@@ -12,6 +11,7 @@ from taleframe.metrics.base import Options
 from taleframe.metrics.protocols import protocol_for
 from taleframe.progress import log
 from taleframe.rewards.mixture import check_rewards
+from taleframe.runtime.devices import Runtime
 from taleframe.sweep import report, results
 from taleframe.sweep.cells import Cell, Run, cells_of, fingerprint
 from taleframe.sweep.grid import Grid, label

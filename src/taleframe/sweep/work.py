@@ -6,15 +6,15 @@ from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
 
-from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import FeatureStore
 from taleframe.files import digest, read_json, write_atomically
 from taleframe.progress import log
+from taleframe.runtime.devices import Runtime
 from taleframe.story import Story
 from taleframe.storytellers import generation
 from taleframe.storytellers.folder import ModelFolder
 from taleframe.storytellers.teller import Teller, voiced
-from taleframe.sweep import sight
+from taleframe.sweep import shuffle_test
 from taleframe.sweep.cells import Cell, Run
 from taleframe.sweep.trials import Trial
 from taleframe.training import run as training
@@ -41,7 +41,7 @@ class Work:
             training.train(run.recipe, self.data, run.folder, self.runtime, self.features)
             storyteller = teller().storyteller
             with storyteller.using(FeatureStore.on_disk(storyteller.encoder, self.features)) as store:
-                seen = sight.measure(teller(), self.validation, store)
+                seen = shuffle_test.measure(teller(), self.validation, store)
             summary = {
                 "stories": read_json(run.folder / training.RECORD)["stories"],
                 "sight": seen and asdict(seen),

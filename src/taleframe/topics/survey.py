@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from taleframe.encoders.choice import load_joint
-from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import FeatureStore
 from taleframe.encoders.views import from_captions, from_photos
 from taleframe.errors import TaleframeError
 from taleframe.progress import log
+from taleframe.runtime.devices import Runtime
 from taleframe.story import Story, has_captions, has_photos, scored_passages
 from taleframe.text import as_scored, reading_form
 from taleframe.topics.candidates import Candidates
@@ -85,7 +85,7 @@ def visual_topics(
             opened if opened and opened.serves(model) else stores.enter_context(FeatureStore.on_disk(model))
         )
         own = stores.enter_context(FeatureStore(model, None)) if private else store
-        with store.sharing(runtime.team):
+        with store.sharing(runtime.processes):
             seen = from_photos(pictured, own)
             read = from_captions(described)
             store.fill_texts(view for _, views in read for view in views if isinstance(view, str))

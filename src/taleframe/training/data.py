@@ -8,7 +8,7 @@ from pathlib import Path
 
 from taleframe import corpus
 from taleframe.encoders.store import FeatureStore, View
-from taleframe.encoders.views import Seen, from_captions, from_photos
+from taleframe.encoders.views import Encoded, from_captions, from_photos
 from taleframe.errors import TaleframeError
 from taleframe.files import digest
 from taleframe.progress import log
@@ -55,14 +55,14 @@ def fingerprint(plan: Plan) -> str:
         [
             [
                 digest([story, [sorted(each.context_only) for each in own]])
-                for story, own in groupby(examples, attrgetter("brief", "passages"))
+                for story, own in groupby(examples, attrgetter("prompt", "passages"))
             ]
             for examples in plan.corpora
         ]
     )
 
 
-class Looker:
+class StoryEncoder:
     """Gives each story its photos' features or, where photos are absent, its captions."""
 
     def __init__(self, store: FeatureStore, *, captions: bool) -> None:
@@ -72,7 +72,7 @@ class Looker:
         self._sequences: dict[tuple[View, ...], tuple[Path, ...]] = {}
         self.counts = {"from_photos": 0, "from_captions": 0}
 
-    def __call__(self, stories: Sequence[Story]) -> Seen:
+    def __call__(self, stories: Sequence[Story]) -> Encoded:
         pictured = list(map(has_photos, stories))
         seen = from_photos(list(compress(stories, pictured)), self._store)
         read = from_captions(list(compress(stories, map(not_, pictured))))

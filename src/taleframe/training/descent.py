@@ -4,11 +4,11 @@ import math
 from collections.abc import Callable, Sequence
 
 import torch
+from more_itertools import chunked
 
-from taleframe.batching import cut
-from taleframe.encoders.runtime import Runtime
-from taleframe.encoders.team import ALONE
 from taleframe.progress import log
+from taleframe.runtime.devices import Runtime
+from taleframe.runtime.processes import SINGLE_PROCESS
 from taleframe.storytellers.base import Example, Loss, Storyteller
 from taleframe.training.objective import Descend, Figures
 from taleframe.training.recipe import Schedule
@@ -29,8 +29,10 @@ class Descent:
             amsgrad=settings.amsgrad,
             fused=runtime.device.type != "mps",
         )
-        if (size := math.ceil(settings.batch_size / settings.accumulate)) < runtime.team.size:
-            log.warning("%d processes share %d examples at a time, so some idle.", runtime.team.size, size)
+        if (size := math.ceil(settings.batch_size / settings.accumulate)) < runtime.processes.size:
+            log.warning(
+                "%d processes share %d examples at a time, so some idle.", runtime.processes.size, size
+            )
         if settings.accumulate > 1 and storyteller.joins_processes:
             log.warning("With accumulate, a contrastive loss takes its negatives from %d examples.", size)
         if settings.recompute:
@@ -40,7 +42,7 @@ class Descent:
         """Returns the figures of `learn`, or nothing if it diverged."""
         self.optimizer.zero_grad()
         figures = learn(self._descend)
-        self._runtime.team.sum_gradients(self._weights)
+        self._runtime.processes.sum_gradients(self._weights)
         norm = torch.nn.utils.clip_grad_norm_(self._weights, self._settings.clip_norm or math.inf)
         if not math.isfinite(figures["loss"] + float(norm)):
             return None
@@ -52,9 +54,9 @@ class Descent:
     def _descend(self, loss: Loss, examples: Sequence[Example], share: float) -> float:
         earlier = [weight.grad for weight in self._weights]
         self.optimizer.zero_grad()
-        slices = cut(examples, math.ceil(len(examples) / self._settings.accumulate))
+        slices = chunked(examples, math.ceil(len(examples) / self._settings.accumulate))
         own = [result for some in slices for result in self._backward(loss, some)]
-        results = [result for each in self._runtime.team.gather(own) for result in each]
+        results = [result for each in self._runtime.processes.gather(own) for result in each]
         total = sum(summed for summed, _ in results)
         count = sum(size for _, size in results)
         for weight, before in zip(self._weights, earlier, strict=True):
@@ -66,17 +68,19 @@ class Descent:
 
     def _backward(self, loss: Loss, examples: Sequence[Example]) -> list[tuple[float, int]]:
         model = self._storyteller
-        team = self._runtime.team
+        processes = self._runtime.processes
         results = []
-        own = team.share(examples)
-        if len(examples) >= team.size:  # otherwise a joint loss would wait for a process that has nothing
-            model.team = team
+        own = processes.share(examples)
+        if (
+            len(examples) >= processes.size
+        ):  # otherwise a joint loss would wait for a process that has nothing
+            model.processes = processes
         elif model.joins_processes:
-            own = examples if team.leads else []
+            own = examples if processes.is_main else []
         for part in model.parts(own) if own else []:
             with self._runtime.autocast():
                 summed, size = loss(model, part)
             summed.backward()
             results.append((summed.item(), size))
-        model.team = ALONE
+        model.processes = SINGLE_PROCESS
         return results

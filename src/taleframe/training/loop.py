@@ -8,12 +8,12 @@ from itertools import pairwise
 from pathlib import Path
 
 import torch
+from more_itertools import chunked
 
-from taleframe.batching import cut
-from taleframe.encoders.runtime import Runtime
 from taleframe.errors import TaleframeError
 from taleframe.files import append_line, read_journal, write_journal
 from taleframe.progress import log, progress
+from taleframe.runtime.devices import Runtime
 from taleframe.storytellers.base import Epoch, Example, Plan, Stage, Storyteller
 from taleframe.training import checkpoint
 from taleframe.training.checkpoint import Position
@@ -41,12 +41,12 @@ class Trainer:
     ) -> None:
         self._settings = settings
         self._run = run
-        self._keep = keep if runtime.team.leads else lambda: None
+        self._keep = keep if runtime.processes.is_main else lambda: None
         self._objective = objective
         self._seed = seed
         self._weights = storyteller.weights()
         self._descent = Descent(storyteller, settings, runtime)
-        self._team = runtime.team
+        self._processes = runtime.processes
 
     def fit(self, plan: Plan) -> None:
         settings = self._settings
@@ -80,7 +80,7 @@ class Trainer:
                         at.epochs.append(Epoch(stage.name, cost))
                         at.batch = 0
                         at.finished = stop or not plan.next(at.epochs)
-                    if self._team.leads:
+                    if self._processes.is_main:
                         append_line(self._run / LOG, record)
                         if epoch_over or at.step % settings.checkpoint_every == 0:
                             checkpoint.save(
@@ -95,15 +95,17 @@ class Trainer:
         if (self._run / CHECKPOINT).exists():
             at = checkpoint.restore(self._run / CHECKPOINT, self._weights, self._descent.optimizer)
             log.info("This run has already finished." if at.finished else f"Carrying on from step {at.step}.")
-        self._team.follow_leader(list(self._weights.values()))  # two devices may calibrate a little apart
-        if self._team.leads:  # steps after the checkpoint are taken again
+        self._processes.follow_leader(
+            list(self._weights.values())
+        )  # two devices may calibrate a little apart
+        if self._processes.is_main:  # steps after the checkpoint are taken again
             write_journal(self._run / LOG, read_journal(self._run / LOG)[: at.step])
         return at
 
     def _batches(self, stage: Stage, epoch: int) -> list[Sequence[Example]]:
         examples = list(stage.examples)
         random.Random(f"{self._seed} {epoch}").shuffle(examples)
-        return cut(examples, self._settings.batch_size)
+        return list(chunked(examples, self._settings.batch_size))
 
     def _rate(self, step: int, total: int) -> float:
         settings = self._settings
@@ -130,7 +132,9 @@ class Trainer:
         return every > 0 and at.step % every == 0
 
     def _step(self, stage: Stage, batch: Sequence[Example], rate: float, step: int) -> Figures:
-        torch.manual_seed(((self._seed * self._team.size + self._team.rank) * _SEED_STRIDE + step) % 2**32)
+        torch.manual_seed(
+            ((self._seed * self._processes.size + self._processes.rank) * _SEED_STRIDE + step) % 2**32
+        )
         if figures := self._descent.step(partial(self._objective.learn, stage, batch), rate):
             return figures
         raise TaleframeError(

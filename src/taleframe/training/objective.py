@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import torch
+from more_itertools import chunked
 
-from taleframe.batching import cut
-from taleframe.encoders.runtime import Runtime
+from taleframe.runtime.devices import Runtime
 from taleframe.storytellers.base import Example, Loss, Stage, Storyteller, likelihood
 from taleframe.training.recipe import Schedule
 
@@ -30,7 +30,7 @@ class Likelihood:
     def __init__(self, storyteller: Storyteller, runtime: Runtime, settings: Schedule) -> None:
         self._storyteller = storyteller
         self._runtime = runtime
-        self._batch_size = math.ceil(settings.batch_size / settings.accumulate / runtime.team.size)
+        self._batch_size = math.ceil(settings.batch_size / settings.accumulate / runtime.processes.size)
 
     def learn(self, stage: Stage, batch: Sequence[Example], descend: Descend) -> Figures:
         self._storyteller.train()
@@ -46,6 +46,6 @@ class Likelihood:
 
         # Every process gets the very same loss, so all decide alike when a stage or the run ends.
         with self._runtime.autocast():
-            results = self._runtime.team.map(measure, cut(stage.validation, self._batch_size))
+            results = self._runtime.processes.map(measure, list(chunked(stage.validation, self._batch_size)))
         loss = sum(total for total, _ in results) / sum(count for _, count in results)
         return loss, {"validation_loss": loss}

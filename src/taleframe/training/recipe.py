@@ -9,9 +9,8 @@ from pydantic import Field, create_model
 from taleframe.decoding.settings import Decoding
 from taleframe.errors import TaleframeError
 from taleframe.rewards.settings import RewardSettings
-from taleframe.settings import Settings
+from taleframe.settings import Settings, locate, read_toml
 from taleframe.storytellers import storyteller_class
-from taleframe.toml import locate, read_toml
 
 PACKAGED = Path(__file__).parent / "recipes"
 

@@ -7,22 +7,22 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from more_itertools import chunked
 from torch import Tensor
 
-from taleframe.batching import cut
 from taleframe.decoding.loop import decode
 from taleframe.decoding.settings import Decoding
 from taleframe.decoding.stepping import Tokens
-from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import View
 from taleframe.errors import TaleframeError
 from taleframe.metrics.base import Array
 from taleframe.metrics.bleu import corpus_bleu
-from taleframe.rewards.base import Attempt
+from taleframe.rewards.base import Sample
 from taleframe.rewards.mixture import TOTAL, Mixture
 from taleframe.rewards.policy import advantages, policy_loss
+from taleframe.runtime.devices import Runtime
 from taleframe.story import Story
-from taleframe.storytellers.base import Brief, Example, Plan, Stage, Storyteller
+from taleframe.storytellers.base import Example, Plan, Prompt, Stage, Storyteller
 from taleframe.text import as_scored
 from taleframe.training.objective import Descend, Figures, Likelihood
 from taleframe.training.recipe import Reinforcement
@@ -33,7 +33,7 @@ Albums = Mapping[tuple[View, ...], Story]
 
 
 @dataclass(frozen=True)
-class Rated(Example):
+class Rollout(Example):
     advantages: tuple[float, ...] = ()  # one for each passage
 
 
@@ -44,13 +44,13 @@ def plan_from(
     stories = plan.stories or plan.stages[-1]
     # A storyteller may hide a photo from an example, and a reward then has nothing to go by.
     examples, validation = (
-        [each for each in own if photos_of(each.brief.views)]
+        [each for each in own if photos_of(each.prompt.views)]
         for own in (stories.examples, stories.validation)
     )
     if not examples:
         raise TaleframeError("No whole story is left for reinforcement. Train on more stories.")
     stage = Stage(STAGE, examples, validation, stories.loss)
-    sequences = dict.fromkeys(each.brief.views for each in (*examples, *validation))
+    sequences = dict.fromkeys(each.prompt.views for each in (*examples, *validation))
     albums = {
         views: Story(
             id=str(number),
@@ -78,7 +78,7 @@ class Reinforced:
         self._rate = rate
         self._albums = albums
         self._likelihood = Likelihood(storyteller, runtime, settings)
-        self._team = runtime.team
+        self._processes = runtime.processes
 
     def learn(self, stage: Stage, batch: Sequence[Example], descend: Descend) -> Figures:
         weight = self._settings.weight
@@ -90,7 +90,7 @@ class Reinforced:
         if weight > 0:
             self._storyteller.eval()  # the gradient must be that of the policy which drew the stories
             human = [example for example in batch for _ in range(samples)]
-            told = self.sample([example.brief for example in human])
+            told = self.sample([example.prompt for example in human])
             rewards = self.rate(told, human)
             groups = (rewards[TOTAL][at : at + samples] for at in range(0, len(told), samples))
             gains = (tuple(own) for group in groups for own in advantages(group))
@@ -104,39 +104,39 @@ class Reinforced:
         _, figures = self._likelihood.validate(stage)
         written = defaultdict[tuple[View, ...], list[Example]](list)
         for example in stage.validation:
-            written[example.brief.views].append(example)
+            written[example.prompt.views].append(example)
         human = [examples[0] for examples in written.values()]
         told = []
-        for batch in cut(human, self._settings.batch_size * self._settings.samples):
-            briefs = [example.brief for example in batch]
-            told += self._tell(briefs, Decoding(), [0] * len(briefs), filtered=True)
+        for batch in chunked(human, self._settings.batch_size * self._settings.samples):
+            prompts = [example.prompt for example in batch]
+            told += self._tell(prompts, Decoding(), [0] * len(prompts), filtered=True)
         references = [{" ".join(_scored(example)) for example in own} for own in written.values()]
         found = _means(self.rate(told, human))
         found["bleu-4"] = corpus_bleu([" ".join(_scored(story)) for story in told], references)
         return -found[self._settings.select_by], figures | {f"validation_{k}": v for k, v in found.items()}
 
-    def sample(self, briefs: Sequence[Brief]) -> list[Rated]:
+    def sample(self, prompts: Sequence[Prompt]) -> list[Rollout]:
         """From the whole softmax, with no filter. Torch's own generator gives the seeds."""
-        seeds = self._team.gather(torch.randint(2**62, (len(briefs),)).tolist())[0]
-        return self._tell(briefs, Decoding(decoder="nucleus", top_p=1), seeds, filtered=False)
+        seeds = self._processes.gather(torch.randint(2**62, (len(prompts),)).tolist())[0]
+        return self._tell(prompts, Decoding(decoder="nucleus", top_p=1), seeds, filtered=False)
 
     def rate(self, told: Sequence[Example], human: Sequence[Example]) -> dict[str, list[Array]]:
         pairs = zip(told, human, strict=True)
-        attempts = [Attempt(self._albums[h.brief.views], _scored(t), _scored(h)) for t, h in pairs]
-        shares = self._team.map(lambda own: [self._rate(own)], attempts)
+        attempts = [Sample(self._albums[h.prompt.views], _scored(t), _scored(h)) for t, h in pairs]
+        shares = self._processes.map(lambda own: [self._rate(own)], attempts)
         return {name: [story for share in shares for story in share[name]] for name in shares[0]}
 
     def _tell(
-        self, briefs: Sequence[Brief], decoding: Decoding, seeds: Sequence[int], *, filtered: bool
-    ) -> list[Rated]:
+        self, prompts: Sequence[Prompt], decoding: Decoding, seeds: Sequence[int], *, filtered: bool
+    ) -> list[Rollout]:
         model = self._storyteller
         most = self._settings.max_tokens
         decoding = decoding.model_copy(update={"max_tokens": most})
 
         def tell(places: Sequence[int]) -> list[list[Tokens]]:
-            own = [briefs[at] for at in places]
+            own = [prompts[at] for at in places]
             its_seeds = [seeds[at] for at in places]
-            lengths = [len(brief.views) for brief in own]
+            lengths = [len(prompt.views) for prompt in own]
             filters = model.filters(own) if filtered else []
             passages: list[list[Tokens]] = [[] for _ in own]
             for at, tokens in decode(
@@ -145,16 +145,16 @@ class Reinforced:
                 passages[at].append(tokens)
             return passages
 
-        passages = self._team.map(tell, range(len(briefs)))
+        passages = self._processes.map(tell, range(len(prompts)))
         end = model.vocabulary.end
         return [
-            Rated(brief, tuple(map(model.text, own)), drawn=tuple((*tokens, end)[:most] for tokens in own))
-            for brief, own in zip(briefs, passages, strict=True)
+            Rollout(prompt, tuple(map(model.text, own)), drawn=tuple((*tokens, end)[:most] for tokens in own))
+            for prompt, own in zip(prompts, passages, strict=True)
         ]
 
 
 def _policy(storyteller: Storyteller, examples: Sequence[Example]) -> tuple[Tensor, int]:
-    gains = [each.advantages for each in examples if isinstance(each, Rated)]
+    gains = [each.advantages for each in examples if isinstance(each, Rollout)]
     return policy_loss(storyteller.log_probs(examples), gains)
 
 

@@ -8,20 +8,20 @@ from typing import Any
 
 import torch
 
-from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import FeatureStore
 from taleframe.errors import TaleframeError, a_few, require_format
 from taleframe.files import digest, exclusive, read_journal, read_json, remove_drafts, write_atomically
 from taleframe.progress import log
 from taleframe.rewards.base import Setup
 from taleframe.rewards.mixture import TOTAL, Mixture, check_rewards
+from taleframe.runtime.devices import Runtime
+from taleframe.settings import flat
 from taleframe.story import has_photos
 from taleframe.storytellers import storyteller_class
 from taleframe.storytellers.base import Plan, Storyteller
 from taleframe.storytellers.folder import CONFIG, WEIGHTS, ModelFolder
-from taleframe.toml import flat
 from taleframe.training import reinforcement
-from taleframe.training.data import Looker, fingerprint, train_and_validation
+from taleframe.training.data import StoryEncoder, fingerprint, train_and_validation
 from taleframe.training.loop import CHECKPOINT, LOG, Trainer
 from taleframe.training.objective import Likelihood, Objective
 from taleframe.training.recipe import Recipe
@@ -44,11 +44,13 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Pat
     }
     earlier = _earlier_record(out, record, type(recipe))
     stories = train_and_validation(data)
-    team = runtime.team
-    team.require_alike(lambda: [(s.id, has_photos(s)) for own in stories for s in own], f"data in {data}")
-    team.require_alike(lambda: [earlier, (out / CHECKPOINT).exists()], f"run in {out}")
-    with team.if_leading(exclusive(out / RECORD)), ExitStack() as opened:
-        if team.leads:
+    processes = runtime.processes
+    processes.require_alike(
+        lambda: [(s.id, has_photos(s)) for own in stories for s in own], f"data in {data}"
+    )
+    processes.require_alike(lambda: [earlier, (out / CHECKPOINT).exists()], f"run in {out}")
+    with processes.if_main(exclusive(out / RECORD)), ExitStack() as opened:
+        if processes.is_main:
             remove_drafts(out)
         if recipe.train.epochs and recipe.reinforce.epochs:
             first = recipe.first_stage()
@@ -68,14 +70,14 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Pat
         elif earlier and recipe.train.start_from and "model" in earlier:
             storyteller.inherit(earlier["model"])
         store = opened.enter_context(storyteller.using(FeatureStore.on_disk(storyteller.encoder, features)))
-        look = Looker(store, captions=storyteller.reads_captions)
-        with store.sharing(team):
-            plan = storyteller.plan(*stories, look, recipe.data, recipe.train.epochs, recipe.train.seed)
-        counts = (f"{count:,}" for count in look.counts.values())
+        encode = StoryEncoder(store, captions=storyteller.reads_captions)
+        with store.sharing(processes):
+            plan = storyteller.plan(*stories, encode, recipe.data, recipe.train.epochs, recipe.train.seed)
+        counts = (f"{count:,}" for count in encode.counts.values())
         log.info("Stories in use: %s with photos, %s with captions in their place.", *counts)
         if reinforcing := not recipe.train.epochs:
-            plan, albums = reinforcement.plan_from(plan, look.photos_of, recipe.reinforce.epochs)
-        record["stories"] = look.counts
+            plan, albums = reinforcement.plan_from(plan, encode.photos_of, recipe.reinforce.epochs)
+        record["stories"] = encode.counts
         record["examples"] = fingerprint(plan)
         record["candidates"] = recipe.reinforce.own_candidates() if reinforcing else ""
         record["encoder"] = f"{storyteller.encoder.name} [{storyteller.encoder.identity}]"
@@ -89,18 +91,18 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Pat
         elif needs_start:
             storyteller.calibrate(plan, recipe.data, adopted=bool(recipe.train.start_from))
         blended = _blending(storyteller, schedule.blend)
-        team.wait()  # until all have read the earlier record
-        if team.leads:
+        processes.wait()  # until all have read the earlier record
+        if processes.is_main:
             write_atomically(out / RECORD, json.dumps(record, indent=2) + "\n")
-        team.wait()
-        team.require_alike((out / RECORD).exists, f"run in {out}")
+        processes.wait()
+        processes.require_alike((out / RECORD).exists, f"run in {out}")
         folder = ModelFolder(out, recipe.kind, recipe.decoding, record["model"])
         Trainer(
             storyteller, objective, schedule, recipe.train.seed, runtime, out, lambda: folder.write(blended())
         ).fit(plan)
-        if reinforcing and team.leads:
+        if reinforcing and processes.is_main:
             _draw_curves(out, recipe.reinforce.rewards)
-    team.wait()  # a second stage reads what the leader wrote
+    processes.wait()  # a second stage reads what the leader wrote
 
 
 def _draw_curves(out: Path, rewards: Iterable[str]) -> None:

@@ -29,14 +29,14 @@ def serve(
     """
     from taleframe.web import server, telling
 
-    reach = server.Reach.of(host, allow_hosts)
-    token = token or os.environ.get("TALEFRAME_TOKEN") or (secrets.token_urlsafe(18) if reach.open else "")
+    hosts = server.AllowedHosts.of(host, allow_hosts)
+    token = token or os.environ.get("TALEFRAME_TOKEN") or (secrets.token_urlsafe(18) if hosts.open else "")
     if token and not re.fullmatch(r"[A-Za-z0-9_-]{16,}", token):
         raise TaleframeError("A token needs 16 or more letters, digits, - and _. Give another.")
     listed = [models] if isinstance(models, str | os.PathLike) else list(models)
     with (
         server.bind(host, port) as socket,
-        telling.opened(listed, reach, token, device, precision, base) as app,
+        telling.opened(listed, hosts, token, device, precision, base) as app,
     ):
         server.run(app, socket, {"The page is at": f"/?token={token}" if token else "/"})
 
@@ -59,7 +59,7 @@ def serve_study(
     if not patience > 0:
         raise TaleframeError("The patience must be over 0 minutes.")
     folder = user_path(study)
-    reach = server.Reach.of(host, allow_hosts)
-    with server.bind(host, port) as socket, rating.opened(folder, reach, 60 * patience) as app:
+    hosts = server.AllowedHosts.of(host, allow_hosts)
+    with server.bind(host, port) as socket, rating.opened(folder, hosts, 60 * patience) as app:
         progress = f"/progress?token={Study.open(folder).token}"
         server.run(app, socket, {"Raters go to": "/", "Your progress view is at": progress})

@@ -24,7 +24,7 @@ _HEADERS = {
 
 
 @dataclass(frozen=True)
-class Reach:
+class AllowedHosts:
     """Under which names the server answers. Any other may be a stranger's, pointed at this machine."""
 
     names: frozenset[str]
@@ -49,10 +49,10 @@ class Guard:
     """Paths that begin with `private` need the token, if there is one. `uploads` has limits by path."""
 
     def __init__(
-        self, app: ASGIApp, reach: Reach, token: str, private: str, uploads: Mapping[str, int]
+        self, app: ASGIApp, hosts: AllowedHosts, token: str, private: str, uploads: Mapping[str, int]
     ) -> None:
         self._app = app
-        self._reach = reach
+        self._hosts = hosts
         self._uploads = uploads
         self._token = token
         self._private = private
@@ -88,7 +88,7 @@ class Guard:
         host = request.headers.get("host", "")
         origin = request.headers.get("origin")
         path = request.scope["path"]
-        if not self._reach.answers_to(host):
+        if not self._hosts.answers_to(host):
             return refusal(403, "The server does not answer to this name. Start it with --allow-host NAME.")
         if origin is not None and origin.lower().partition("://")[2] != host.lower():
             return refusal(403, "Pages of other sites may not call this server.")

@@ -12,11 +12,11 @@ from pathlib import Path, PurePosixPath
 from fastapi import HTTPException
 
 from taleframe.album.choose import THUMBNAIL_SIDE, choose
-from taleframe.album.copy import as_jpeg, shrunk
-from taleframe.album.decode import decode
-from taleframe.album.order import Photo, by_name, by_time, inspect
+from taleframe.album.decode import as_jpeg, decode, shrunk
+from taleframe.album.order import by_name, by_time, read_photo
 from taleframe.errors import PhotoError, TaleframeError
 from taleframe.files import write_atomically
+from taleframe.story import Photo
 
 MAX_HELD = 5000  # about 2 GB
 _LONGEST_SIDE = 1500
@@ -56,7 +56,7 @@ class Library:
     def add(self, original: Path, name: PurePosixPath) -> Upload:
         try:
             with self._decoders:
-                taken = inspect(original).taken
+                taken = read_photo(original).taken
                 picture = shrunk(original, _LONGEST_SIDE)
         except PhotoError as error:
             raise TaleframeError(f"Cannot read {name.name}: {error.reason}.") from None

@@ -47,9 +47,9 @@ class Answer(Settings):
 
 
 @contextmanager
-def opened(folder: Path, reach: server.Reach, patience: float) -> Iterator[FastAPI]:
+def opened(folder: Path, hosts: server.AllowedHosts, patience: float) -> Iterator[FastAPI]:
     study = Study.open(folder)
-    app = server.application("rate.html", reach, study.token, "/progress", {})
+    app = server.application("rate.html", hosts, study.token, "/progress", {})
 
     @app.exception_handler(StoreError)
     async def unwritten(_: Request, error: StoreError) -> Response:

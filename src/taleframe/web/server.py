@@ -17,16 +17,18 @@ from starlette.exceptions import HTTPException
 from taleframe.errors import TaleframeError, first_line
 from taleframe.progress import log
 from taleframe.text import one_line
+from taleframe.web.guard import AllowedHosts as AllowedHosts
 from taleframe.web.guard import Guard, refusal
-from taleframe.web.guard import Reach as Reach
 
 _STATIC = Path(__file__).parent / "static"
 
 
-def application(page: str, reach: Reach, token: str, private: str, uploads: Mapping[str, int]) -> FastAPI:
+def application(
+    page: str, hosts: AllowedHosts, token: str, private: str, uploads: Mapping[str, int]
+) -> FastAPI:
     """With `page` at its root. Every error is `{"error": one line}`."""
     app = FastAPI(openapi_url=None)  # FastAPI's own docs pages load scripts from another site
-    app.add_middleware(Guard, reach, token, private, uploads)
+    app.add_middleware(Guard, hosts, token, private, uploads)
     app.mount("/static", StaticFiles(directory=_STATIC))
     app.get("/")(lambda: FileResponse(_STATIC / page))
 

@@ -14,12 +14,11 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse, JSONResponse, Response
 from starlette.requests import ClientDisconnect
 
-from taleframe.album.find import SUFFIXES, is_clutter
-from taleframe.album.gather import ALL_UP_TO, USUAL_COUNT
+from taleframe.album.gather import ALL_UP_TO, SUFFIXES, USUAL_COUNT, is_clutter
 from taleframe.api.arguments import load_teller, model_folder
 from taleframe.errors import TaleframeError
 from taleframe.files import StrPath, digest
-from taleframe.render.stories import WRITERS
+from taleframe.render.stories import FORMATS
 from taleframe.story import Story
 from taleframe.storytellers import storyteller_class
 from taleframe.storytellers.folder import ModelFolder
@@ -36,7 +35,7 @@ _MEDIA = {"html": "text/html", "md": "text/markdown", "json": "application/jsonl
 @contextmanager
 def opened(
     models: Sequence[StrPath],
-    reach: server.Reach,
+    hosts: server.AllowedHosts,
     token: str,
     device: str,
     precision: str,
@@ -50,7 +49,7 @@ def opened(
         lambda name: load_teller(folders[name], device, precision, base if name == first else None)
     )
     teller(first)
-    app = server.application("tell.html", reach, token, "/", {"/api/photos": requests.MAX_PHOTO_BYTES})
+    app = server.application("tell.html", hosts, token, "/", {"/api/photos": requests.MAX_PHOTO_BYTES})
     with tempfile.TemporaryDirectory(prefix="taleframe-") as scratch, closing(Desk(teller)) as desk:
         library = Library(Path(scratch))
         app.include_router(_photo_routes(library), prefix="/api")
@@ -109,7 +108,7 @@ def _photo_routes(library: Library) -> APIRouter:
             sentences=tuple(plate.passage for plate in plates),
             **asked.model_dump(include={"title", "topic", "voice"}),
         )
-        written = WRITERS[asked.format](story, nowhere)
+        written = FORMATS[asked.format](story, nowhere)
         return Response(
             written, headers={"Content-Disposition": "attachment"}, media_type=_MEDIA[asked.format]
         )

@@ -1,25 +1,25 @@
 """Training examples. Each is one passage of a story, or one caption, with those before it as context."""
 
 import random
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
 from taleframe.story import Story, album_of, has_captions, scored_passages
-from taleframe.storytellers.base import Brief, Example, Seen, View
-from taleframe.storytellers.prefix.context import album_text
+from taleframe.storytellers.base import Encoded, Example, Prompt, View
 from taleframe.storytellers.style import titles
-from taleframe.storytellers.style.offensive import is_offensive
 from taleframe.storytellers.style.selection import BARE_PLACEHOLDER, by_merit
-from taleframe.text import reading_form
+from taleframe.storytellers.style.words import is_offensive
+from taleframe.text import one_line, reading_form
 from taleframe.topics.phrase import topic_of
 
 
-def of_stories(seen: Seen) -> list[Example]:
+def of_stories(seen: Encoded) -> list[Example]:
     return [each for story, views in seen for each in _one_by_one(story, views, story.sentences)]
 
 
-def of_captions(seen: Seen) -> list[Example]:
+def of_captions(seen: Encoded) -> list[Example]:
     """Each caption of each photo once, after a caption of the photo before it in some story."""
     found: dict[tuple[View, str], Example] = {}
     for story, views in seen:
@@ -52,7 +52,7 @@ def titled(stories: Sequence[Story], share: float, capitalise: Callable[[str], s
     return [with_title(story) for story in stories]
 
 
-def for_readers(seen: Seen, capitalise: Callable[[str], str]) -> Seen:
+def for_readers(seen: Encoded, capitalise: Callable[[str], str]) -> Encoded:
     """The inoffensive stories, in the reading form."""
 
     def tidy(story: Story) -> Story:
@@ -63,7 +63,7 @@ def for_readers(seen: Seen, capitalise: Callable[[str], str]) -> Seen:
     return [(tidy(story), views) for story, views in seen if not is_offensive(scored_passages(story))]
 
 
-def best_told(seen: Seen, most: int, *, placeholders: bool) -> list[Example]:
+def best_told(seen: Encoded, most: int, *, placeholders: bool) -> list[Example]:
     """The `most` passages of highest merit, or with 0 all of them."""
     examples = [list(_one_by_one(story, views, story.sentences)) for story, views in seen]
     ranked = by_merit([story for story, _ in seen], placeholders=placeholders)
@@ -71,8 +71,8 @@ def best_told(seen: Seen, most: int, *, placeholders: bool) -> list[Example]:
 
 
 def _one_by_one(story: Story, views: tuple[View, ...], passages: tuple[str, ...]) -> Iterator[Example]:
-    brief = Brief(views, album_text(story))
-    return (Example(brief, passages, _all_but(at, len(passages))) for at in range(len(passages)))
+    prompt = Prompt(views, album_text(story))
+    return (Example(prompt, passages, _all_but(at, len(passages))) for at in range(len(passages)))
 
 
 @cache
@@ -83,3 +83,19 @@ def _all_but(place: int, length: int) -> frozenset[int]:
 @cache
 def _as_written(caption: str) -> str:
     return reading_form(caption, keep_placeholders=True) if caption.islower() else caption
+
+
+_LONG_DESCRIPTION = 128  # words
+
+
+def album_text(story: Story) -> str:
+    title = one_line(story.title)
+    description = one_line(story.description)
+    if len(description.split()) > _LONG_DESCRIPTION:
+        description = re.split(r"(?<=[.!?]) ", description, maxsplit=1)[0]
+    return f"{title}. {description}" if title and description else title or description
+
+
+def context_of(album: str, earlier: Sequence[str], length: int) -> str:
+    """The last `length` passages. While there are fewer, the album's text comes before them."""
+    return " ".join(filter(None, [album, *earlier[-length:]][-length:]))

@@ -9,13 +9,13 @@ from transformers import AutoModelForCausalLM
 from transformers.activations import NewGELUActivation
 
 from taleframe.decoding.stepping import Tokens, Vocabulary
-from taleframe.decoding.transformer import CausalModel
-from taleframe.encoders.hub import fingerprint, megabytes_of
-from taleframe.encoders.pretrained import TextModel
-from taleframe.encoders.products import hasten
-from taleframe.encoders.runtime import Runtime
+from taleframe.decoding.transformer import Transformer
 from taleframe.errors import TaleframeError
-from taleframe.storytellers.frozen import Identity
+from taleframe.runtime.devices import Runtime
+from taleframe.runtime.hub import fingerprint, megabytes_of
+from taleframe.runtime.onednn import use_onednn
+from taleframe.runtime.pretrained import TextModel
+from taleframe.storytellers.folder import Identity
 from taleframe.text import one_line
 
 _ROUND_SIZE = 64
@@ -30,8 +30,8 @@ class Language:
         for block in body.h:
             if isinstance(block.mlp.act, NewGELUActivation):  # the same function, in one kernel
                 block.mlp.act = nn.GELU(approximate="tanh")
-        hasten(head := _head(loaded.model.lm_head))
-        self.model = CausalModel(body, head)
+        use_onednn(head := _head(loaded.model.lm_head))
+        self.model = Transformer(body, head)
         self.width = int(body.config.n_embd)
         self.positions = int(body.config.n_positions)
         self.identity = Identity(fingerprint=fingerprint(body), megabytes=megabytes_of(loaded.folder))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from taleframe.decoding.causal import Piece, Vectors
+from taleframe.decoding.stepping import Piece, Vectors
 from taleframe.encoders.store import FeatureStore
 from taleframe.storytellers.base import View
 from taleframe.storytellers.bridge import Bridge

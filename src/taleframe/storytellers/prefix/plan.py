@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from taleframe.progress import log
 from taleframe.story import Story
-from taleframe.storytellers.base import Epoch, Look, Loss, Plan, Stage, require_some
+from taleframe.storytellers.base import Encode, Epoch, Loss, Plan, Stage, require_some
 from taleframe.storytellers.prefix import examples
 from taleframe.storytellers.prefix.curriculum import CAPTIONS, CONTRAST, STORIES, next_stage, reachable
 from taleframe.storytellers.prefix.settings import DataSettings
@@ -16,7 +16,7 @@ from taleframe.storytellers.style.selection import drawn
 def corpora(
     train: Sequence[Story],
     validation: Sequence[Story],
-    look: Look,
+    encode: Encode,
     settings: DataSettings,
     for_readers: bool,
     capitalise: Callable[[str], str],
@@ -24,7 +24,7 @@ def corpora(
     """All the stories' examples, and all the captions'."""
 
     def made(stories: Sequence[Story], most: int, passages: int) -> tuple[Stage, Stage]:
-        seen = look(examples.titled(drawn(stories, most), settings.title_share, capitalise))
+        seen = encode(examples.titled(drawn(stories, most), settings.title_share, capitalise))
         if for_readers:
             seen = examples.for_readers(seen, capitalise)
         if for_readers or passages:

@@ -9,26 +9,24 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from taleframe.decoding.causal import CausalStepper, Piece
 from taleframe.decoding.filters import Filter
-from taleframe.decoding.stepping import Row, Stepper, Tokens
+from taleframe.decoding.stepping import CausalStepper, Piece, Row, Stepper, Tokens
 from taleframe.encoders.choice import load_joint
-from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import JointEncoder
 from taleframe.errors import TaleframeError
+from taleframe.runtime.devices import Runtime
 from taleframe.story import Story
-from taleframe.storytellers.base import Brief, Example, Look, Plan, Storyteller, likelihood
+from taleframe.storytellers.base import Encode, Example, Plan, Prompt, Storyteller, likelihood
 from taleframe.storytellers.bridge import FITTING_SAMPLE
-from taleframe.storytellers.frozen import Identity, absolute, setting_remedy
+from taleframe.storytellers.folder import Identity, absolute, setting_remedy
 from taleframe.storytellers.prefix import plan, settings
-from taleframe.storytellers.prefix.context import album_text, context_of
 from taleframe.storytellers.prefix.contrast import info_nce
-from taleframe.storytellers.prefix.examples import place_of
+from taleframe.storytellers.prefix.examples import album_text, context_of, place_of
 from taleframe.storytellers.prefix.language import Language
 from taleframe.storytellers.prefix.network import PASSAGE_TOKENS, Cue, Network
 from taleframe.storytellers.prefix.warm_start import warm_start
 from taleframe.storytellers.style.bans import Bans
-from taleframe.storytellers.style.capitals import capitalise
+from taleframe.storytellers.style.words import capitalise
 
 _STATES_SAMPLE = 128
 
@@ -122,14 +120,14 @@ class Prefix(Storyteller):
         self,
         train: Sequence[Story],
         validation: Sequence[Story],
-        look: Look,
+        encode: Encode,
         settings: Any,
         epochs: int,
         seed: int,
     ) -> Plan:
         capitals = partial(capitalise, self._language.tokenizer)
         stories, captions = plan.corpora(
-            train, validation, look, settings, self._settings.for_readers, capitals
+            train, validation, encode, settings, self._settings.for_readers, capitals
         )
         weight = settings.contrast_weight
         course = plan.course(
@@ -147,7 +145,7 @@ class Prefix(Storyteller):
         learnt = [each for stage in plan.stages for each in stage.examples]
         bridge = network.bridge
         # The paper, with photos alone, centres nothing.
-        if warm or bridge.fitted or any(isinstance(each.brief.views[0], str) for each in learnt):
+        if warm or bridge.fitted or any(isinstance(each.prompt.views[0], str) for each in learnt):
             cues = self._cues(learnt)
             bridge.fit_to([cue.view for cue in cues], self.store)
             if self._settings.context == "before" and not network.context_mean.any():
@@ -172,47 +170,49 @@ class Prefix(Storyteller):
     def read(self, examples: Sequence[Example]) -> tuple[list[Tensor], list[Tensor], Tensor]:
         """Of each passage to be learnt: its log-probabilities, the states that gave them, its photo."""
         places = [(e, at) for e in examples for at in range(len(e.passages)) if at not in e.context_only]
-        cues = [self._cue(each.brief, each.passages[:at]) for each, at in places]
-        prompts, photos = self.network(cues, self.store, self._language)
+        cues = [self._cue(each.prompt, each.passages[:at]) for each, at in places]
+        prefixes, photos = self.network(cues, self.store, self._language)
         targets = [
             each.drawn[at]
             if each.drawn
             else (*self._language.encode(each.passages[at]), self.vocabulary.end)[:PASSAGE_TOKENS]
             for each, at in places
         ]
-        sequences = [[*prompt, *target] for prompt, target in zip(prompts, targets, strict=True)]
-        scored = [range(len(prompt), len(whole)) for prompt, whole in zip(prompts, sequences, strict=True)]
+        sequences = [[*prefix, *target] for prefix, target in zip(prefixes, targets, strict=True)]
+        scored = [range(len(prefix), len(whole)) for prefix, whole in zip(prefixes, sequences, strict=True)]
         return *self._language.model.read(sequences, scored), photos
 
     def contrast(self, examples: Sequence[Example], states: Sequence[Tensor], photos: Tensor) -> Tensor:
         """Over the examples of all processes."""
         passages = self.network.projection(states)
-        views = [v for e in examples for at, v in enumerate(e.brief.views) if at not in e.context_only]
-        team = self.team
+        views = [v for e in examples for at, v in enumerate(e.prompt.views) if at not in e.context_only]
+        processes = self.processes
         names = [view if isinstance(view, str) else view.key for view in views]
-        names = [name for own in team.gather(names) for name in own]
-        return info_nce(team.stack(photos), team.stack(passages.float()), names, self._settings.temperature)
+        names = [name for own in processes.gather(names) for name in own]
+        return info_nce(
+            processes.stack(photos), processes.stack(passages.float()), names, self._settings.temperature
+        )
 
     def recompute_activations(self) -> None:
         self._language.model.recompute_activations()
 
-    def stepper(self, briefs: Sequence[Brief]) -> Stepper:
-        def prompts(rows: Sequence[Row]) -> Sequence[Sequence[Piece]]:
+    def stepper(self, prompts: Sequence[Prompt]) -> Stepper:
+        def contexts(rows: Sequence[Row]) -> Sequence[Sequence[Piece]]:
             cues = []
             for row in rows:
-                brief = briefs[row.album]
+                prompt = prompts[row.album]
                 if row.blind and not row.told:  # guidance favours what is hidden from it: here, the title
-                    brief = replace(brief, title="")
+                    prompt = replace(prompt, title="")
                 cues.append(
-                    replace(self._cue(brief, [self.text(each) for each in row.told]), blind=row.blind)
+                    replace(self._cue(prompt, [self.text(each) for each in row.told]), blind=row.blind)
                 )
             found: list[list[Piece]] = self.network(cues, self.store, self._language)[0]
             return found
 
-        return CausalStepper(self._language.model, prompts)
+        return CausalStepper(self._language.model, contexts)
 
-    def filters(self, briefs: Sequence[Brief]) -> list[Filter]:
-        return self._bans.for_small_model(briefs) if self._bans else []
+    def filters(self, prompts: Sequence[Prompt]) -> list[Filter]:
+        return self._bans.for_small_model(prompts) if self._bans else []
 
     def text(self, passage: Tokens) -> str:
         text = self._language.decode(passage)
@@ -221,9 +221,9 @@ class Prefix(Storyteller):
     def tokens(self, passage: str) -> Tokens:
         return self._language.encode(passage)[:PASSAGE_TOKENS]
 
-    def _cue(self, brief: Brief, earlier: Sequence[str]) -> Cue:
-        context = context_of(brief.title, earlier, self._settings.context_length)
-        return Cue(brief.views[len(earlier)], context, last=len(earlier) == len(brief.views) - 1)
+    def _cue(self, prompt: Prompt, earlier: Sequence[str]) -> Cue:
+        context = context_of(prompt.title, earlier, self._settings.context_length)
+        return Cue(prompt.views[len(earlier)], context, last=len(earlier) == len(prompt.views) - 1)
 
     def _config(self) -> settings.Config:
         return settings.Config(
@@ -234,7 +234,7 @@ class Prefix(Storyteller):
         )
 
     def _cues(self, examples: Sequence[Example]) -> list[Cue]:
-        return [self._cue(each.brief, each.passages[: place_of(each)]) for each in examples]
+        return [self._cue(each.prompt, each.passages[: place_of(each)]) for each in examples]
 
 
 def with_contrast(weight: float, storyteller: Storyteller, examples: Sequence[Example]) -> tuple[Tensor, int]:

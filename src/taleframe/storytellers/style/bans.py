@@ -10,10 +10,9 @@ from functools import cached_property
 from torch import Tensor
 
 from taleframe.decoding.filters import Banned, Filter
-from taleframe.decoding.stepping import Draft, Vocabulary
-from taleframe.storytellers.base import Brief
-from taleframe.storytellers.style.capitals import FEASTS
-from taleframe.storytellers.style.voice import ONLY_VOICE, foreign_to
+from taleframe.decoding.stepping import Hypothesis, Vocabulary
+from taleframe.storytellers.base import Prompt
+from taleframe.storytellers.style.words import FEASTS, ONLY_VOICE, foreign_to
 from taleframe.topics.words import VAGUE, is_content, stem
 
 # Markup, placeholders' brackets, line breaks, and marks that come in pairs and might be left open.
@@ -37,35 +36,35 @@ class Bans:
             elif bare_openings and piece.istitle():
                 self._tokens_of[piece.lower()].append(token)
 
-    def for_small_model(self, briefs: Sequence[Brief]) -> list[Filter]:
+    def for_small_model(self, prompts: Sequence[Prompt]) -> list[Filter]:
         """All the bans, for a model with one voice that would also invent names and echo itself."""
-        banned = [self.tokens(replace(b, voice=ONLY_VOICE)) + self.invented_names(b) for b in briefs]
-        return [Banned(banned), self.early_endings(briefs), self.echoes]
+        banned = [self.tokens(replace(b, voice=ONLY_VOICE)) + self.invented_names(b) for b in prompts]
+        return [Banned(banned), self.early_endings(prompts), self.echoes]
 
-    def tokens(self, brief: Brief) -> list[int]:
-        words = _WORDS - set(re.findall(r"\w+", brief.title.lower())) | foreign_to(brief.voice)
+    def tokens(self, prompt: Prompt) -> list[int]:
+        words = _WORDS - set(re.findall(r"\w+", prompt.title.lower())) | foreign_to(prompt.voice)
         return self._always + self._spelling(words)
 
-    def invented_names(self, brief: Brief) -> list[int]:
+    def invented_names(self, prompt: Prompt) -> list[int]:
         """The capitalised words inside a sentence, but for the title's."""
-        given = [word[0].upper() + word[1:] for word in re.findall(r"\w+", brief.title)]
+        given = [word[0].upper() + word[1:] for word in re.findall(r"\w+", prompt.title)]
         # A rare name is spelt in pieces. A shorter beginning would let in any other name.
         allowed = FEASTS | {word[:end] for word in given for end in range(min(3, len(word)), len(word) + 1)}
         return [token for token, name in self._names.items() if name not in allowed]
 
-    def early_endings(self, briefs: Sequence[Brief]) -> Filter:
+    def early_endings(self, prompts: Sequence[Prompt]) -> Filter:
         """Keeps the words that close a story for its last passage."""
         tokens = self._spelling(_ENDINGS)
 
-        def ban(draft: Draft, log_probs: Tensor) -> None:
-            if len(draft.row.told) < len(briefs[draft.row.album].views) - 1:
+        def ban(hypothesis: Hypothesis, log_probs: Tensor) -> None:
+            if len(hypothesis.row.told) < len(prompts[hypothesis.row.album].views) - 1:
                 log_probs[tokens] = -math.inf
 
         return ban
 
-    def echoes(self, draft: Draft, log_probs: Tensor) -> None:
+    def echoes(self, hypothesis: Hypothesis, log_probs: Tensor) -> None:
         """No content word twice in a passage, in any form. A small model writes "a beer and some beers"."""
-        log_probs[[kin for token in draft.tokens for kin in self._kin.get(token, ())]] = -math.inf
+        log_probs[[kin for token in hypothesis.tokens for kin in self._kin.get(token, ())]] = -math.inf
 
     @cached_property
     def _names(self) -> dict[int, str]:

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from taleframe.storytellers.style.voice import PRONOUNS, foreign_to, uses
+from taleframe.storytellers.style.words import PRONOUNS, foreign_to, uses
 from taleframe.topics.words import is_content, is_past, stems
 
 _FILLER = re.compile(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from taleframe.files import digest
 from taleframe.story import Story, scored_passages
 from taleframe.storytellers.style import merit
-from taleframe.storytellers.style.voice import ONLY_VOICE
+from taleframe.storytellers.style.words import ONLY_VOICE
 from taleframe.text import scoring_form
 
 BARE_PLACEHOLDER = re.compile(r"\b(location|organization)\b")

@@ -8,7 +8,7 @@ from typing import Self
 
 from taleframe.decoding.stepping import Tokens, Vocabulary
 from taleframe.errors import TaleframeError
-from taleframe.storytellers.style.capitals import CALENDAR, FEASTS
+from taleframe.storytellers.style.words import CALENDAR, FEASTS
 from taleframe.text import as_scored, reading_form
 
 END = 0

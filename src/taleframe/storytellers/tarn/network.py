@@ -6,7 +6,7 @@ from itertools import chain
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
+from torch.nn.functional import linear, normalize
 from torch.utils.checkpoint import checkpoint
 
 from taleframe.decoding.stepping import Tokens
@@ -64,7 +64,7 @@ class Network(nn.Module):
                 (manager[0][:count], manager[1][:count]), means[:count], photos, summary[:count]
             )
             passages = [stories[at][place] for at in going]
-            read, summary = reading(self.brief(photos, manager), [_words(each) for each in passages])
+            read, summary = reading(self.start_worker(photos, manager), [_words(each) for each in passages])
             # A passage that the limit cut off has no end token to predict.
             states += [own[: len(passage)] for own, passage in zip(read, passages, strict=True)]
             places += [(at, passage) for at, passage in zip(going, passages, strict=True)]
@@ -85,7 +85,7 @@ class Network(nn.Module):
         hidden, cell = self.manager(torch.cat([means, photos, summary], dim=1), state)
         return hidden, cell
 
-    def brief(self, photos: Tensor, manager: State) -> Worker:
+    def start_worker(self, photos: Tensor, manager: State) -> Worker:
         task = torch.cat([photos, self.dropout(manager[0])], dim=1)
         hidden = self.worker_start(task).tanh().float()
         return Worker(self.worker_task(task), hidden, torch.zeros_like(hidden))
@@ -142,3 +142,16 @@ class Network(nn.Module):
 
 def _words(passage: Tokens) -> Tokens:
     return passage[:-1] if passage[-1] == END else passage
+
+
+_READ_SPREAD, _WRITTEN_SPREAD = 0.5, 0.1  # of each number
+
+
+@torch.no_grad()
+def warm_start(network: Network, vectors: Tensor, first: int) -> None:
+    """`vectors` has a row for each token from `first` on. Each table takes their main components."""
+    centred = vectors - vectors.mean(0)
+    components = centred @ torch.linalg.svd(centred, full_matrices=False).Vh.T
+    for table, spread in ((network.embedding.weight, _READ_SPREAD), (network.output.weight, _WRITTEN_SPREAD)):
+        kept = normalize(components[:, : table.shape[1]], dim=-1)
+        table[first : first + len(kept), : kept.shape[1]] = kept * spread * kept.shape[1] ** 0.5

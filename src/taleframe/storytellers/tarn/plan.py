@@ -10,18 +10,18 @@ from torch import Tensor
 from taleframe.errors import TaleframeError
 from taleframe.story import Story, has_captions, scored_passages
 from taleframe.storytellers.base import (
-    Brief,
+    Encode,
+    Encoded,
     Example,
-    Look,
     Plan,
-    Seen,
+    Prompt,
     Stage,
     Storyteller,
     learnt,
     require_some,
 )
-from taleframe.storytellers.style.offensive import is_offensive
 from taleframe.storytellers.style.selection import by_merit, drawn
+from taleframe.storytellers.style.words import is_offensive
 from taleframe.storytellers.tarn.settings import DataSettings
 from taleframe.text import as_scored
 
@@ -35,7 +35,7 @@ def by_passage(storyteller: Storyteller, examples: Sequence[Example]) -> tuple[T
 def course(
     train: Sequence[Story],
     validation: Sequence[Story],
-    look: Look,
+    encode: Encode,
     settings: DataSettings,
     epochs: int,
     for_readers: bool,
@@ -47,7 +47,7 @@ def course(
             "data.polish_epochs."
         )
     seen, held = (
-        look([s for s in drawn(stories, most) if not (for_readers and is_offensive(scored_passages(s)))])
+        encode([s for s in drawn(stories, most) if not (for_readers and is_offensive(scored_passages(s)))])
         for stories, most in ((train, settings.stories), (validation, settings.validation_stories))
     )
     require_some(seen)
@@ -68,17 +68,17 @@ def course(
     )
 
 
-def _of_stories(seen: Seen) -> list[Example]:
-    return [Example(Brief(views), scored_passages(story)) for story, views in seen]
+def _of_stories(seen: Encoded) -> list[Example]:
+    return [Example(Prompt(views), scored_passages(story)) for story, views in seen]
 
 
-def _of_captions(seen: Seen) -> list[Example]:
+def _of_captions(seen: Encoded) -> list[Example]:
     """Each sequence once, with the first caption of each photo."""
     described = {views: story.captions for story, views in seen if has_captions(story)}
-    return [Example(Brief(views), tuple(as_scored(c[0]) for c in own)) for views, own in described.items()]
+    return [Example(Prompt(views), tuple(as_scored(c[0]) for c in own)) for views, own in described.items()]
 
 
-def _best_told(seen: Seen, most: int, for_readers: bool) -> list[Example]:
+def _best_told(seen: Encoded, most: int, for_readers: bool) -> list[Example]:
     """The stories that hold one of the `most` best passages. Their others are read but not learnt."""
     chosen = defaultdict[int, set[int]](set)
     for number, at in by_merit([story for story, _ in seen], placeholders=not for_readers)[: most or None]:

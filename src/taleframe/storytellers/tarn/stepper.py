@@ -22,7 +22,7 @@ class TarnStepper:
         self._states: Tensor  # (rows, words so far, width)
 
     def start(self, rows: Sequence[Row]) -> Step:
-        self._worker = self._briefed(rows)
+        self._worker = self._started(rows)
         self._managers = {row: self._managers[row] for row in rows}
         self._states = self._worker.hidden[:, None][:, :0]
         return self.feed([self._network.start] * len(rows))
@@ -30,23 +30,23 @@ class TarnStepper:
     def feed(self, tokens: Sequence[int]) -> Step:
         self._worker = self._network.feed(self._worker, tokens)
         self._states = torch.cat([self._states, self._worker.hidden[:, None]], dim=1)
-        real = self._states.new_ones(self._states.shape[:2], dtype=torch.bool)
-        return Step(self._network.logits(self._worker.hidden), self._states, real)
+        mask = self._states.new_ones(self._states.shape[:2], dtype=torch.bool)
+        return Step(self._network.logits(self._worker.hidden), self._states, mask)
 
     def reorder(self, rows: Sequence[int]) -> None:
         if list(rows) != list(range(len(self._states))):
             self._worker = self._worker.select(list(rows))
             self._states = self._states[list(rows)]
 
-    def _briefed(self, rows: Sequence[Row]) -> Worker:
+    def _started(self, rows: Sequence[Row]) -> Worker:
         new = [row for row in dict.fromkeys(rows) if row not in self._managers]
         if first := [row for row in new if not row.told]:
             self._manage(first, *self._network.begin(self._seen(first)[0]))
         if later := [row for row in new if row.told]:
             before = [replace(row, told=row.told[:-1]) for row in later]
-            _, summary = self._network.read(self._briefed(before), [row.told[-1] for row in later])
+            _, summary = self._network.read(self._started(before), [row.told[-1] for row in later])
             self._manage(later, self._stacked(before), summary)
-        return self._network.brief(self._seen(rows)[1], self._stacked(rows))
+        return self._network.start_worker(self._seen(rows)[1], self._stacked(rows))
 
     def _manage(self, rows: Sequence[Row], state: State, summary: Tensor) -> None:
         hidden, cell = self._network.manage(state, *self._seen(rows), summary)

@@ -11,19 +11,18 @@ from torch.nn.functional import normalize
 from taleframe.decoding.filters import Banned, Filter
 from taleframe.decoding.stepping import Stepper, Tokens
 from taleframe.encoders.choice import load_pooled, load_text
-from taleframe.encoders.runtime import Runtime
 from taleframe.encoders.store import JointEncoder, PooledEncoder, View
 from taleframe.errors import TaleframeError
+from taleframe.runtime.devices import Runtime
 from taleframe.story import Story
-from taleframe.storytellers.base import Brief, Example, Look, Plan, Storyteller
+from taleframe.storytellers.base import Encode, Example, Plan, Prompt, Storyteller
 from taleframe.storytellers.bridge import Bridge
-from taleframe.storytellers.frozen import Identity, absolute, base_remedy, setting_remedy
+from taleframe.storytellers.folder import Identity, absolute, base_remedy, setting_remedy
 from taleframe.storytellers.style.bans import Bans
 from taleframe.storytellers.tarn import plan, settings
 from taleframe.storytellers.tarn.lexicon import FIRST_WORD, UNKNOWN, Lexicon
-from taleframe.storytellers.tarn.network import Network
+from taleframe.storytellers.tarn.network import Network, warm_start
 from taleframe.storytellers.tarn.stepper import TarnStepper
-from taleframe.storytellers.tarn.warm_start import warm_start
 from taleframe.topics.candidates import PACKAGED, read_candidates
 from taleframe.topics.visual import Closeness, candidate_vectors
 
@@ -96,12 +95,12 @@ class Tarn(Storyteller):
         self,
         train: Sequence[Story],
         validation: Sequence[Story],
-        look: Look,
+        encode: Encode,
         settings: Any,
         epochs: int,
         seed: int,
     ) -> Plan:
-        course = plan.course(train, validation, look, settings, epochs, self._settings.for_readers)
+        course = plan.course(train, validation, encode, settings, epochs, self._settings.for_readers)
         if not self._lexicon.words:
             learnt = [each for stage in course.stages if stage.name != "polish" for each in stage.examples]
             lexicon = Lexicon.learn(
@@ -128,27 +127,27 @@ class Tarn(Storyteller):
 
     def log_probs(self, examples: Sequence[Example]) -> list[list[Tensor]]:
         stories = [each.drawn or list(map(self._lexicon.encode, each.passages)) for each in examples]
-        found: list[list[Tensor]] = self.network(self._albums([each.brief for each in examples]), stories)
+        found: list[list[Tensor]] = self.network(self._albums([each.prompt for each in examples]), stories)
         return found
 
     def recompute_activations(self) -> None:
         self.network.recomputes = True
 
-    def topics(self, briefs: Sequence[Brief]) -> list[str]:
+    def topics(self, prompts: Sequence[Prompt]) -> list[str]:
         if not self._topics:
-            return super().topics(briefs)
+            return super().topics(prompts)
         closeness = Closeness(self.topic_vectors)
-        scores = (closeness(*self._vectors(brief.views)) for brief in briefs)
+        scores = (closeness(*self._vectors(prompt.views)) for prompt in prompts)
         return [self._topics[int(own.argmax())].capitalize() for own in scores]
 
-    def stepper(self, briefs: Sequence[Brief]) -> Stepper:
-        return TarnStepper(self.network, self._albums(briefs))
+    def stepper(self, prompts: Sequence[Prompt]) -> Stepper:
+        return TarnStepper(self.network, self._albums(prompts))
 
-    def filters(self, briefs: Sequence[Brief]) -> list[Filter]:
+    def filters(self, prompts: Sequence[Prompt]) -> list[Filter]:
         if not self._settings.for_readers:
-            return [Banned([[UNKNOWN]] * len(briefs))]
-        untitled = [Brief(brief.views) for brief in briefs]  # it does not read a title
-        return [Banned([self._lexicon.untidy] * len(briefs)), *self._bans.for_small_model(untitled)]
+            return [Banned([[UNKNOWN]] * len(prompts))]
+        untitled = [Prompt(prompt.views) for prompt in prompts]  # it does not read a title
+        return [Banned([self._lexicon.untidy] * len(prompts)), *self._bans.for_small_model(untitled)]
 
     def text(self, passage: Tokens) -> str:
         return self._lexicon.text(passage)
@@ -174,12 +173,12 @@ class Tarn(Storyteller):
         is_caption = torch.tensor([isinstance(view, str) for view in views], device=self._device)
         return self.store.vectors(views).to(self._device), is_caption
 
-    def _albums(self, briefs: Sequence[Brief]) -> list[Tensor]:
+    def _albums(self, prompts: Sequence[Prompt]) -> list[Tensor]:
         """What the network reads of each: (photos, width)."""
-        vectors, is_caption = self._vectors([view for brief in briefs for view in brief.views])
+        vectors, is_caption = self._vectors([view for prompt in prompts for view in prompt.views])
         if self.bridge:
             vectors = self.bridge.blur(self.bridge(normalize(vectors, dim=-1), is_caption), is_caption)
-        albums = (vectors * self._settings.input_scale).split([len(brief.views) for brief in briefs])
+        albums = (vectors * self._settings.input_scale).split([len(prompt.views) for prompt in prompts])
         if not (self.training and self._settings.blind_share):
             return list(albums)
         shown = torch.rand(len(albums)) >= self._settings.blind_share
@@ -187,4 +186,4 @@ class Tarn(Storyteller):
 
 
 def _views(examples: Sequence[Example]) -> list[View]:
-    return [view for each in examples for view in each.brief.views]
+    return [view for each in examples for view in each.prompt.views]

@@ -11,15 +11,15 @@ from PIL import Image
 from tokenizers import Tokenizer
 from torch import Tensor
 
-from taleframe.decoding.causal import Causal
-from taleframe.encoders.hub import fetch
-from taleframe.encoders.runtime import Runtime
+from taleframe.decoding.stepping import LanguageModel
 from taleframe.errors import TaleframeError, first_line
 from taleframe.files import digest, read_json
-from taleframe.storytellers.frozen import Identity
+from taleframe.runtime.devices import Runtime
+from taleframe.runtime.hub import fetch
+from taleframe.storytellers.folder import Identity
 from taleframe.storytellers.vlm.settings import Preprocessing
 
-Language = TypeVar("Language", bound=Causal, covariant=True)
+Language = TypeVar("Language", bound=LanguageModel, covariant=True)
 
 _FILES = ("config.json", "preprocessor_config.json", "tokenizer.json")
 _ARCHITECTURES = ("idefics3", "smolvlm")

@@ -9,8 +9,7 @@ from dataclasses import dataclass, replace
 from taleframe.progress import log
 from taleframe.story import Story, album_of, has_photos, scored_passages
 from taleframe.storytellers.style import merit, titles
-from taleframe.storytellers.style.offensive import is_offensive
-from taleframe.storytellers.style.voice import voice_of
+from taleframe.storytellers.style.words import is_offensive, voice_of
 from taleframe.text import reading_form, scoring_form
 from taleframe.topics.phrase import topic_of
 

@@ -9,8 +9,8 @@ from functools import partial
 from tokenizers import Tokenizer
 
 from taleframe.story import Story
-from taleframe.storytellers.base import Brief, Example, Look, Plan, Stage, View, require_some
-from taleframe.storytellers.style.capitals import capitalise
+from taleframe.storytellers.base import Encode, Example, Plan, Prompt, Stage, View, require_some
+from taleframe.storytellers.style.words import capitalise
 from taleframe.storytellers.vlm.curation import Curated, curate
 from taleframe.storytellers.vlm.prompt import TURNS
 from taleframe.storytellers.vlm.settings import DataSettings
@@ -27,7 +27,7 @@ class TopicExample(Example):
 def plan(
     train: Sequence[Story],
     validation: Sequence[Story],
-    look: Look,
+    encode: Encode,
     settings: DataSettings,
     tokenizer: Tokenizer,
     epochs: int,
@@ -39,7 +39,7 @@ def plan(
     chosen = {each.story.id: each for each in choose(train, settings.stories)}
     examples = [
         example
-        for story, views in look([each.story for each in chosen.values()])
+        for story, views in encode([each.story for each in chosen.values()])
         for example in _examples(
             chosen[story.id], views, settings, random.Random(f"{seed} {story.id} examples")
         )
@@ -47,8 +47,8 @@ def plan(
     require_some(examples)
     held_out = [
         example
-        for story, views in look([each.story for each in choose(validation, settings.validation_stories)])
-        for example in _in_turns(Example(Brief(views, story.title, story.voice), story.sentences))
+        for story, views in encode([each.story for each in choose(validation, settings.validation_stories)])
+        for example in _in_turns(Example(Prompt(views, story.title, story.voice), story.sentences))
     ]
     stage = Stage("stories", examples, held_out)
     told = replace(stage, examples=[each for each in examples if not isinstance(each, TopicExample)])
@@ -63,11 +63,11 @@ def _examples(
     if chance.random() < _TITLE_CASE_SHARE:
         title = re.sub(r"\b[a-z](?=\w{3})", lambda letter: letter[0].upper(), title)
     seen = tuple("" if chance.random() < settings.blind_share else view for view in views)
-    examples = _in_turns(Example(Brief(seen, title, story.voice), story.sentences, curated.weak))
+    examples = _in_turns(Example(Prompt(seen, title, story.voice), story.sentences, curated.weak))
     if story.topic and chance.random() < settings.topic_share:
-        examples.append(TopicExample(Brief(views), (story.topic,)))
+        examples.append(TopicExample(Prompt(views), (story.topic,)))
     if len(views) > 1 and 0 not in curated.weak and chance.random() < _SINGLE_SHARE:
-        examples.append(Example(Brief(views[:1], title, story.voice), story.sentences[:1]))
+        examples.append(Example(Prompt(views[:1], title, story.voice), story.sentences[:1]))
     return examples
 
 
@@ -79,7 +79,7 @@ def _in_turns(whole: Example) -> list[Example]:
     groups = ([0, *range(start, min(start + TURNS - 2, last)), last] for start in range(1, last, TURNS - 2))
     return [
         Example(
-            replace(whole.brief, views=tuple(whole.brief.views[i] for i in group)),
+            replace(whole.prompt, views=tuple(whole.prompt.views[i] for i in group)),
             tuple(whole.passages[i] for i in group),
             frozenset(at for at, i in enumerate(group) if i in whole.context_only),
         )

@@ -11,10 +11,9 @@ from collections.abc import Sequence
 
 from tokenizers import Tokenizer
 
-from taleframe.decoding.causal import Piece
-from taleframe.decoding.stepping import Tokens, Vocabulary
+from taleframe.decoding.stepping import Piece, Tokens, Vocabulary
 from taleframe.errors import TaleframeError
-from taleframe.storytellers.base import Brief, View
+from taleframe.storytellers.base import Prompt, View
 from taleframe.text import one_line
 
 TURNS = 5  # the length of the stories that it learns from
@@ -23,7 +22,7 @@ _CAPTION_TOKENS = 40
 _PASSAGE_TOKENS = 128
 
 
-class Prompter:
+class ChatTemplate:
     def __init__(self, tokenizer: Tokenizer, size: int) -> None:
         self._tokenizer = tokenizer
         tokenizer.encode_special_tokens = True  # so "<image>" in a title stays text
@@ -41,20 +40,20 @@ class Prompter:
         return one_line(self._tokenizer.decode(list(tokens)).replace("\ufffd", ""))
 
     def story(
-        self, brief: Brief, told: Sequence[Tokens], blind: bool = False
+        self, prompt: Prompt, told: Sequence[Tokens], blind: bool = False
     ) -> tuple[list[Piece], list[int]]:
         """All that is read before the next passage, and the index at which each earlier one starts."""
         # Guidance favours what its blind row cannot see. For the opening, that includes a user's title.
-        hidden = not brief.title or (blind and brief.steered and not told)
-        title = [] if hidden else self._encode(" " + one_line(brief.title))[:_TITLE_TOKENS]
-        pieces: list[Piece] = [self._start, *self._encode(f'User: Tell a story as "{brief.voice}". Title:')]
+        hidden = not prompt.title or (blind and prompt.title_given and not told)
+        title = [] if hidden else self._encode(" " + one_line(prompt.title))[:_TITLE_TOKENS]
+        pieces: list[Piece] = [self._start, *self._encode(f'User: Tell a story as "{prompt.voice}". Title:')]
         pieces += [*title, self._end]
         starts = []
-        for place in remembered(len(told), len(brief.views)):
-            pieces += self._ask(brief, place, brief.views[place])
+        for place in remembered(len(told), len(prompt.views)):
+            pieces += self._ask(prompt, place, prompt.views[place])
             starts.append(len(pieces))
             pieces += [*told[place], self._end]
-        return pieces + self._ask(brief, len(told), "" if blind else brief.views[len(told)]), starts
+        return pieces + self._ask(prompt, len(told), "" if blind else prompt.views[len(told)]), starts
 
     def topic(self, views: Sequence[View]) -> list[Piece]:
         """The question of what an album is about, asked of five photos at most."""
@@ -64,13 +63,13 @@ class Prompter:
         question = self._encode("What is this album about?")
         return [self._start, *self._encode("User:"), *photos, *question, *self._hand_over()]
 
-    def _ask(self, brief: Brief, place: int, view: View) -> list[Piece]:
-        last = len(brief.views) - 1
+    def _ask(self, prompt: Prompt, place: int, view: View) -> list[Piece]:
+        last = len(prompt.views) - 1
         cue = "Tell" if last == 0 else "Begin" if place == 0 else "End" if place == last else "Continue"
         return [
             *self._encode("\nUser:"),
             *self._photo(view),
-            *self._encode(f"{cue} {brief.voice}"),
+            *self._encode(f"{cue} {prompt.voice}"),
             *self._hand_over(),
         ]
 

@@ -8,26 +8,26 @@ from typing import Any
 from torch import Tensor, nn
 from transformers import AutoModelForImageTextToText
 
-from taleframe.decoding.transformer import CausalModel
-from taleframe.encoders.hub import fingerprint, megabytes_of
-from taleframe.encoders.pretrained import load_frozen
-from taleframe.encoders.runtime import Runtime
+from taleframe.decoding.transformer import Transformer
 from taleframe.files import read_json
-from taleframe.storytellers.frozen import Identity
+from taleframe.runtime.devices import Runtime
+from taleframe.runtime.hub import fingerprint, megabytes_of
+from taleframe.runtime.pretrained import load_frozen
+from taleframe.storytellers.folder import Identity
 from taleframe.storytellers.vlm.backbone import Backbone, PhotoEncoder, tokenizer_in
 from taleframe.storytellers.vlm.settings import Preprocessing
 
 
 def load(
     name: str, folder: Path, runtime: Runtime, preprocessing: Preprocessing | None = None
-) -> Backbone[CausalModel]:
+) -> Backbone[Transformer]:
     model = load_whole(name, folder, runtime)
     parts = model.model
     preprocessing = preprocessing or _preprocessing(folder)
     vision = (parts.vision_model, parts.connector)
     return Backbone(
         PhotoEncoder(name, partial(_look, *vision), fingerprint(*vision), preprocessing, runtime),
-        CausalModel(parts.text_model, model.lm_head),
+        Transformer(parts.text_model, model.lm_head),
         tokenizer_in(folder, name),
         Identity(fingerprint=fingerprint(parts), megabytes=megabytes_of(folder)),
     )

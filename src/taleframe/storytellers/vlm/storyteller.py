@@ -6,23 +6,22 @@ from typing import TYPE_CHECKING, Any, Self, cast
 
 from torch import Tensor
 
-from taleframe.decoding.causal import Causal, CausalStepper, Piece
 from taleframe.decoding.filters import Banned, Filter
 from taleframe.decoding.loop import decode
 from taleframe.decoding.settings import Decoding
-from taleframe.decoding.stepping import Stepper, Tokens
-from taleframe.encoders.runtime import Runtime
+from taleframe.decoding.stepping import CausalStepper, LanguageModel, Piece, Stepper, Tokens
+from taleframe.runtime.devices import Runtime
 from taleframe.story import Story
-from taleframe.storytellers.base import Brief, Example, Look, Plan, Storyteller
-from taleframe.storytellers.frozen import absolute, base_remedy, setting_remedy
+from taleframe.storytellers.base import Encode, Example, Plan, Prompt, Storyteller
+from taleframe.storytellers.folder import absolute, base_remedy, setting_remedy
 from taleframe.storytellers.style.bans import Bans
-from taleframe.storytellers.style.voice import PRONOUNS
+from taleframe.storytellers.style.words import PRONOUNS
 from taleframe.storytellers.vlm import adapter, examples, settings
 from taleframe.storytellers.vlm.backbone import Backbone, locate
-from taleframe.storytellers.vlm.prompt import Prompter
+from taleframe.storytellers.vlm.prompt import ChatTemplate
 
 if TYPE_CHECKING:
-    from taleframe.decoding.transformer import CausalModel
+    from taleframe.decoding.transformer import Transformer
 
 _TOPIC_DECODING = Decoding(max_tokens=8, min_tokens=1, story_no_repeat=2)
 _PART_POSITIONS = 1024  # about 4 GB of float32 activations in SmolVLM-500M
@@ -36,15 +35,15 @@ class Vlm(Storyteller):
     has_int8 = True
     shared_with_start = ("base", "rank", "projections")
 
-    def __init__(self, model: settings.ModelSettings, backbone: Backbone[Causal]) -> None:
+    def __init__(self, model: settings.ModelSettings, backbone: Backbone[LanguageModel]) -> None:
         super().__init__()
         self._settings = model
         self._backbone = backbone
         self._adapter: dict[str, Tensor] = {}
         self.language = backbone.language
         self.encoder = backbone.encoder
-        self._prompter = Prompter(backbone.tokenizer, backbone.language.size)
-        self.vocabulary = self._prompter.vocabulary
+        self._template = ChatTemplate(backbone.tokenizer, backbone.language.size)
+        self.vocabulary = self._template.vocabulary
         self._bans = Bans(self.vocabulary)
 
     @classmethod
@@ -70,9 +69,9 @@ class Vlm(Storyteller):
         folder = locate(name, base_remedy(stored.model.base), stored.base.megabytes)
         model = stored.model.model_copy(update={"base": name})
         if runtime.precision == "int8":
-            from taleframe.storytellers.vlm.int8 import prepared
+            from taleframe.storytellers.vlm import int8
 
-            return cls(model, prepared.load(name, folder, stored, weights, runtime))
+            return cls(model, int8.load(name, folder, stored, weights, runtime))
         from taleframe.storytellers.vlm import reference
 
         backbone = reference.load(name, folder, runtime, stored.preprocessing)
@@ -98,12 +97,12 @@ class Vlm(Storyteller):
         self,
         train: Sequence[Story],
         validation: Sequence[Story],
-        look: Look,
+        encode: Encode,
         settings: Any,
         epochs: int,
         seed: int,
     ) -> Plan:
-        return examples.plan(train, validation, look, settings, self._backbone.tokenizer, epochs, seed)
+        return examples.plan(train, validation, encode, settings, self._backbone.tokenizer, epochs, seed)
 
     def log_probs(self, examples: Sequence[Example]) -> list[list[Tensor]]:
         sequences, spans = zip(*map(self._conversation, examples), strict=True)
@@ -131,44 +130,44 @@ class Vlm(Storyteller):
     def recompute_activations(self) -> None:
         self._trainable.recompute_activations()
 
-    def topics(self, briefs: Sequence[Brief]) -> list[str]:
+    def topics(self, prompts: Sequence[Prompt]) -> list[str]:
         stepper = CausalStepper(
-            self.language, lambda rows: [self._prompter.topic(briefs[row.album].views) for row in rows]
+            self.language, lambda rows: [self._template.topic(prompts[row.album].views) for row in rows]
         )
-        ones = [1] * len(briefs)
-        answers = dict(decode(stepper, self.vocabulary, _TOPIC_DECODING, ones, ones, self.filters(briefs)))
-        return [self.text(answers[album]).rstrip(".") for album in range(len(briefs))]
+        ones = [1] * len(prompts)
+        answers = dict(decode(stepper, self.vocabulary, _TOPIC_DECODING, ones, ones, self.filters(prompts)))
+        return [self.text(answers[album]).rstrip(".") for album in range(len(prompts))]
 
-    def stepper(self, briefs: Sequence[Brief]) -> Stepper:
+    def stepper(self, prompts: Sequence[Prompt]) -> Stepper:
         return CausalStepper(
             self.language,
-            lambda rows: [self._prompter.story(briefs[row.album], row.told, row.blind)[0] for row in rows],
+            lambda rows: [self._template.story(prompts[row.album], row.told, row.blind)[0] for row in rows],
         )
 
-    def filters(self, briefs: Sequence[Brief]) -> list[Filter]:
-        return [Banned([self._bans.tokens(brief) for brief in briefs]), self._bans.early_endings(briefs)]
+    def filters(self, prompts: Sequence[Prompt]) -> list[Filter]:
+        return [Banned([self._bans.tokens(prompt) for prompt in prompts]), self._bans.early_endings(prompts)]
 
     def text(self, passage: Tokens) -> str:
-        text = self._prompter.text(passage)
+        text = self._template.text(passage)
         return text[:1].upper() + text[1:]
 
     def tokens(self, passage: str) -> Tokens:
-        return self._prompter.passage(passage)
+        return self._template.passage(passage)
 
     @property
-    def _trainable(self) -> "CausalModel":
+    def _trainable(self) -> "Transformer":
         """Nothing trains in int8."""
-        return cast("CausalModel", self.language)
+        return cast("Transformer", self.language)
 
     def _conversation(self, example: Example) -> tuple[list[Piece], list[range]]:
         """The example's pieces, and where each passage lies in them with its end token."""
         end = self.vocabulary.end
-        whole = example.drawn or [(*self._prompter.passage(text), end) for text in example.passages]
+        whole = example.drawn or [(*self._template.passage(text), end) for text in example.passages]
         passages = [tokens[:-1] if tokens[-1] == end else tokens for tokens in whole]
         if isinstance(example, examples.TopicExample):
-            pieces = self._prompter.topic(example.brief.views)
+            pieces = self._template.topic(example.prompt.views)
             starts = list[int]()
         else:
-            pieces, starts = self._prompter.story(example.brief, passages[:-1])
+            pieces, starts = self._template.story(example.prompt, passages[:-1])
         spans = [range(at, at + len(p)) for at, p in zip([*starts, len(pieces)], whole, strict=True)]
         return [*pieces, *whole[-1]], spans

@@ -1,4 +1,4 @@
-"""The processes that `accelerate launch` starts, and how they share work. One process is a team too."""
+"""The processes that `accelerate launch` starts, and how they share work. It also serves a single process."""
 
 import logging
 import os
@@ -11,26 +11,26 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, distributed
 
-from taleframe.batching import Item
 from taleframe.errors import TaleframeError, first_line
 from taleframe.files import digest
 from taleframe.progress import log
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _PATIENCE = timedelta(hours=2)  # for another process, which may be downloading a model
 
 
 @dataclass(frozen=True)
-class Team:
-    """Every process must make the same calls in the same order, but for `share` and `if_leading`."""
+class Processes:
+    """Every process must make the same calls in the same order, but for `share` and `if_main`."""
 
     rank: int = 0
     size: int = 1
-    leads_its_machine: bool = True
+    is_local_main: bool = True
 
     @classmethod
-    def launched(cls, device: torch.device) -> "Team":
+    def launched(cls, device: torch.device) -> "Processes":
         if os.environ.get("ACCELERATE_MIXED_PRECISION", "no") != "no":
             log.warning("The launcher's mixed precision is not used. Give taleframe --precision bfloat16.")
         if int(os.environ.get("WORLD_SIZE", 1)) == 1:
@@ -45,12 +45,12 @@ class Team:
         return cls(state.process_index, state.num_processes, state.is_local_main_process)
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         """The leader alone writes results."""
         return self.rank == 0
 
-    def if_leading(self, context: AbstractContextManager[None]) -> AbstractContextManager[None]:
-        return context if self.leads else nullcontext()
+    def if_main(self, context: AbstractContextManager[None]) -> AbstractContextManager[None]:
+        return context if self.is_main else nullcontext()
 
     def share(self, items: Sequence[Item]) -> Sequence[Item]:
         """This process's items. The shares, in order of rank, make up the whole."""
@@ -90,7 +90,7 @@ class Team:
     @torch.no_grad()
     def follow_leader(self, tensors: Sequence[Tensor]) -> None:
         for tensor in tensors if self.size > 1 else ():
-            tensor.copy_(self.sum(tensor * self.leads))
+            tensor.copy_(self.sum(tensor * self.is_main))
 
     def sum_gradients(self, weights: Sequence[Tensor]) -> None:
         """A weight that no process has a gradient for keeps none, so the optimiser leaves it alone."""
@@ -104,7 +104,7 @@ class Team:
             weight.grad = gradient.view_as(weight)
 
 
-ALONE = Team()
+SINGLE_PROCESS = Processes()
 
 
 class _Sum(torch.autograd.Function):

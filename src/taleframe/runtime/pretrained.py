@@ -1,7 +1,7 @@
 """Loading a frozen transformers model strictly and quietly, and cutting text to fit it."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +10,14 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 from transformers import AutoTokenizer
+from transformers.models.auto.image_processing_auto import AutoImageProcessor
 from transformers.utils import logging as transformers_logging
 
-from taleframe.encoders.hub import fetch
-from taleframe.encoders.products import hasten
-from taleframe.encoders.runtime import Runtime
 from taleframe.errors import TaleframeError, first_line
+from taleframe.files import read_json
+from taleframe.runtime.devices import Runtime
+from taleframe.runtime.hub import fetch
+from taleframe.runtime.onednn import use_onednn
 
 TOKENIZER_FILES = (
     *("tokenizer_config.json", "special_tokens_map.json"),
@@ -56,7 +58,7 @@ def load_frozen(kind: Any, name: str, folder: Path, runtime: Runtime) -> Any:
     # transformers would fill them at random. BERT's pooler is absent from models that never use it.
     if missing := [key for key in report["missing_keys"] if not key.startswith("pooler.")]:
         raise TaleframeError(f"{name} in {folder} lacks the weight {min(missing)}. Replace it.")
-    hasten(model.to(runtime.device).requires_grad_(False).eval())
+    use_onednn(model.to(runtime.device).requires_grad_(False).eval())
     return model
 
 
@@ -126,3 +128,19 @@ def padded(rows: Sequence[Sequence[int]], pad: int, device: torch.device) -> tup
     longest = int(lengths.max())
     ids = torch.tensor([[*row, *[pad] * (longest - len(row))] for row in rows], device=device)
     return ids, torch.arange(longest, device=device) < lengths[:, None]
+
+
+_RECORDED = ("size", "crop_size", "crop_pct", "do_center_crop", "resample", "image_mean", "image_std")
+
+
+def load_processor(
+    name: str, folder: Path, recorded: Mapping[str, Any] | None
+) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+    """The processor, the settings that a model folder records, and all of them. `recorded` ones hold."""
+    given = read_json(folder / "preprocessor_config.json") | dict(recorded or {})
+    settings = {key: given[key] for key in _RECORDED if key in given}
+    with loading(name, folder):
+        processor = AutoImageProcessor.from_pretrained(
+            folder, backend="pil", trust_remote_code=False, **settings
+        )
+    return processor, settings, given

@@ -12,7 +12,7 @@ from transformers.pytorch_utils import Conv1D
 _FEW_ROWS, _ROUND_BITS = 128, 5  # more rows are padded, by a sixteenth at most
 
 
-def hasten(model: nn.Module) -> None:
+def use_onednn(model: nn.Module) -> None:
     """The results change only by rounding."""
     if not all(map(_suits, model.parameters())):
         return

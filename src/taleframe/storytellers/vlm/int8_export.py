@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from taleframe.storytellers.vlm.int8.graph import Graph
+from taleframe.runtime.onnx_graph import Graph
 
 Weigh = Callable[[nn.Linear], Tensor]  # a layer's weight, with the adapter's part
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import torch
 
-from taleframe.encoders.team import ALONE, Team
 from taleframe.errors import TaleframeError, first_line, one_of
+from taleframe.runtime.processes import SINGLE_PROCESS, Processes
 
 # With the type of the tensors that a model takes and gives.
 PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "int8": torch.float32}
@@ -16,7 +16,7 @@ PRECISIONS = {"float32": torch.float32, "bfloat16": torch.bfloat16, "int8": torc
 class Runtime:
     device: torch.device
     precision: str
-    team: Team = ALONE
+    processes: Processes = SINGLE_PROCESS
 
     @property
     def dtype(self) -> torch.dtype:
@@ -40,9 +40,9 @@ class Runtime:
             raise TaleframeError("int8 is only for telling with vlm on a CPU. Choose float32 or bfloat16.")
         return cls(where, precision)
 
-    def in_team(self) -> "Runtime":
+    def distributed(self) -> "Runtime":
         """With any other processes that were launched for the same command."""
-        return replace(self, team=Team.launched(self.device))
+        return replace(self, processes=Processes.launched(self.device))
 
 
 def _device(name: str) -> torch.device:

@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from more_itertools import chunked
 
-from taleframe.batching import cut
 from taleframe.encoders.store import FeatureStore
 from taleframe.metrics.base import Statistics
 from taleframe.metrics.significance import Resampler, interval
 from taleframe.story import Story
-from taleframe.storytellers.base import Brief, Example, Storyteller
+from taleframe.storytellers.base import Example, Prompt, Storyteller
 from taleframe.storytellers.style.selection import drawn
 from taleframe.storytellers.teller import Teller, voiced
-from taleframe.training.data import Looker
+from taleframe.training.data import StoryEncoder
 
 _STORIES = 60
 _AT_ONCE = 6
@@ -23,7 +23,7 @@ _RESAMPLES = 1000
 
 
 @dataclass(frozen=True)
-class Sight:
+class ShuffleTest:
     loss: float  # for each token
     shuffled: float
     low: float  # the 95% interval of the rise, over stories
@@ -34,34 +34,36 @@ class Sight:
         return self.low > 0
 
 
-def measure(teller: Teller, validation: Sequence[Story], store: FeatureStore) -> Sight | None:
+def measure(teller: Teller, validation: Sequence[Story], store: FeatureStore) -> ShuffleTest | None:
     """None if there are too few validation stories to exchange photos."""
     storyteller = teller.storyteller
-    look = Looker(store, captions=storyteller.reads_captions)
+    encode = StoryEncoder(store, captions=storyteller.reads_captions)
     examples = [
-        Example(Brief(views, storyteller.heading(story), story.voice), story.sentences)
-        for story, views in look(
+        Example(Prompt(views, storyteller.heading(story), story.voice), story.sentences)
+        for story, views in encode(
             [voiced(teller.folder, story, None) for story in drawn(validation, _STORIES)]
         )
     ]
     if len(examples) < 2:
         return None
-    pool = [view for example in examples for view in example.brief.views]
+    pool = [view for example in examples for view in example.prompt.views]
     dealt = iter(random.Random(0).sample(pool, len(pool)))
     mixed = [
-        replace(e, brief=replace(e.brief, views=tuple(next(dealt) for _ in e.passages))) for e in examples
+        replace(e, prompt=replace(e.prompt, views=tuple(next(dealt) for _ in e.passages))) for e in examples
     ]
     own, shuffled = (_losses(storyteller, each) for each in (examples, mixed))
     draws = Resampler(len(examples), _RESAMPLES, 0)
     low, high = interval(draws.bootstrap(shuffled) - draws.bootstrap(own))
     assert low is not None and high is not None
-    return Sight(float(own.pool(own.rows.sum(0))), float(shuffled.pool(shuffled.rows.sum(0))), low, high)
+    return ShuffleTest(
+        float(own.pool(own.rows.sum(0))), float(shuffled.pool(shuffled.rows.sum(0))), low, high
+    )
 
 
 @torch.inference_mode()
 def _losses(storyteller: Storyteller, examples: Sequence[Example]) -> Statistics:
     rows = []
-    for some in cut(examples, _AT_ONCE):
+    for some in chunked(examples, _AT_ONCE):
         for passages in storyteller.log_probs(some):
             tokens = torch.cat(passages)
             rows.append((-float(tokens.sum()), len(tokens)))

@@ -1,0 +1,1 @@
+"""What models run on: the Hub, devices, processes and inference engines."""

@@ -1,1 +1,0 @@
-"""SmolVLM in 8-bit integers on ONNX Runtime: the fast way to tell on a CPU."""

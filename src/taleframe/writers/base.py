@@ -1,0 +1,219 @@
+"""The writer interface: a request goes in, progress comes out, and a story comes back. It needs no torch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from taleframe.errors import PhotoError, TaleframeError
+from taleframe.story import Photo, Story
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+Option = Literal["voice", "keep", "avoid", "seed", "decoding", "captions"]
+
+DEFAULT_VOICE = "we"
+
+_REFUSALS: dict[Option, str] = {
+    "voice": "has no choice of voice. Leave out `voice`",
+    "keep": "cannot carry on from given passages. Leave out `keep`",
+    "avoid": "cannot avoid given passages. Leave out `avoid`",
+    "seed": "takes no seed. Leave out `seed`",
+    "decoding": "has no decoding settings. Leave out `decoder` and `decoding`",
+    "captions": "cannot tell from captions. Leave out `captions`",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What a writer is asked to tell. An option that the writer does not declare is always empty.
+
+    Attributes:
+        photos: The photos in order, with their capture times.
+        id: The id for the story.
+        title: The user's title, if there is one.
+        description: The album's description, if it comes from a data set that has one.
+        topic: What an earlier telling took an untitled album to be about.
+        voice: An option. Who tells the story: "we", "i" or "they".
+        keep: An option. The first passages, which the story must begin with unchanged.
+        avoid: An option. Versions of the next passage that the user has turned down.
+        seed: An option. The same seed should give the same story.
+        decoding: An option. Changes to the writer's decoding settings, such as `temperature`.
+        captions: An option. A text for each photo, to be read in its place. The files may then be absent.
+    """
+
+    photos: tuple[Photo, ...]
+    id: str = "story"
+    title: str = ""
+    description: str = ""
+    topic: str = ""
+    voice: str = ""
+    keep: tuple[str, ...] = ()
+    avoid: tuple[str, ...] = ()
+    seed: int = 0
+    decoding: Mapping[str, object] = field(default_factory=dict, hash=False)
+    captions: tuple[str, ...] = ()
+
+    def pictures(self, longest_side: int = 1024) -> Iterator["Image.Image"]:
+        """Decode the photos, one at a time.
+
+        Args:
+            longest_side: The most pixels that a picture's longer side may have.
+
+        Returns:
+            For each photo an upright PIL image in sRGB, with no metadata.
+
+        Raises:
+            PhotoError: A photo can no longer be read.
+        """
+        from taleframe.album.decode import shrunk  # Pillow is slow to import
+
+        return (shrunk(photo, longest_side) for photo in self.photos)
+
+    def story(self, passages: Iterable[str], *, topic: str = "") -> Story:
+        """Make the story that answers this request.
+
+        Args:
+            passages: One for each photo, beginning with those of `keep`.
+            topic: What the album is about, if the request has no title.
+
+        Returns:
+            The story, with this request's id, photos, title and voice.
+
+        Raises:
+            TaleframeError: `passages` is not a collection of strings.
+        """
+        return Story(
+            id=self.id,
+            photos=[photo.path for photo in self.photos],
+            sentences=passages,
+            title=self.title,
+            topic=topic,
+            voice=self.voice,
+            originals=self.photos,
+        )
+
+
+@dataclass(frozen=True)
+class Progress:
+    """How far a story has come.
+
+    Attributes:
+        stage: "loading" the model, "looking" at the photos, or "writing".
+        done: How many photos have been looked at or, while writing, how many passages are finished.
+        total: How many photos the story has.
+        passages: The passages so far. Any after the first `done` is unfinished. They may still change.
+    """
+
+    stage: Literal["loading", "looking", "writing"]
+    done: int = 0
+    total: int = 0
+    passages: tuple[str, ...] = ()
+
+
+Report = Callable[[Progress], None]
+
+
+def ignore(progress: Progress) -> None:
+    """Take a report of progress that nobody waits for."""
+
+
+class Writer(ABC):
+    """Turns a request into a story. A subclass needs only `write`. Its methods are called one at a time.
+
+    Attributes:
+        options: The options of a `Request` that it honours. Asking for another is an error.
+        notice: A sentence on what leaves this computer, if anything does. The command and the page show it.
+    """
+
+    options: Collection[Option] = ()
+    notice: str = ""
+
+    @abstractmethod
+    def write(self, request: Request, report: Report) -> Story:
+        """Tell one story.
+
+        Args:
+            request: The photos and the options.
+            report: Takes a `Progress`. Call it often: it also raises `CancelledError` to stop the story.
+
+        Returns:
+            The result of `request.story`.
+
+        Raises:
+            TaleframeError: Something that the user can mend went wrong.
+        """
+
+    def write_batch(self, requests: Sequence[Request]) -> Iterable[Story]:
+        """Tell stories of a data set. Override it if several are faster together.
+
+        Args:
+            requests: A request for each story.
+
+        Returns:
+            Their stories, in the same order.
+        """
+        return (self.write(request, ignore) for request in requests)
+
+    def load(self) -> None:  # noqa: B027 (optional)
+        """Load the model now, so that a missing one is found early. It may be called again, or never."""
+
+    def prepare(self, photos: Sequence[Photo]) -> list[PhotoError]:
+        """Read photos that a story will need. Override it to encode them in advance.
+
+        Args:
+            photos: The photos, in any order.
+
+        Returns:
+            An error for each one that cannot be read.
+        """
+        from taleframe.album.decode import decode
+
+        errors = []
+        for photo in photos:
+            try:
+                decode(photo, 64)
+            except PhotoError as error:
+                errors.append(error)
+        return errors
+
+    def settings(self, decoding: Mapping[str, object]) -> dict[str, object]:
+        """Describe what its stories depend on. `generate` records that, and starts again if it changes.
+
+        Args:
+            decoding: A request's changes to the decoding settings.
+
+        Returns:
+            Values that JSON can hold, and no secret.
+
+        Raises:
+            TaleframeError: A change is not valid.
+        """
+        return {"decoding": dict(decoding)} if decoding else {}
+
+    def close(self) -> None:  # noqa: B027 (optional)
+        """Release its files and connections."""
+
+
+def require_options(name: str, writer: Writer, **asked: object) -> None:
+    """Refuse any option that is given, and that the writer called `name` does not honour."""
+    for option, refusal in _REFUSALS.items():
+        if asked.get(option) and option not in writer.options:
+            raise TaleframeError(f"The writer {name} {refusal}.")
+
+
+def require_answer(name: str, request: Request, story: object) -> Story:
+    """Return what the writer called `name` gave, if it is a story with a passage for each photo."""
+    if not isinstance(story, Story):
+        raise TaleframeError(
+            f"The writer {name} returned {story!r:.60}. It must return `request.story(...)`."
+        )
+    if len(story.sentences) != len(request.photos):
+        raise TaleframeError(
+            f"The writer {name} gave {len(story.sentences)} passages for {len(request.photos)} photos. "
+            "It must give one for each."
+        )
+    if story.sentences[: len(request.keep)] != request.keep:
+        raise TaleframeError(f"The writer {name} changed a passage of `keep`. It must begin with those.")
+    return story
