@@ -10,7 +10,7 @@ import logging
 from pathlib import Path
 
 import taleframe
-from taleframe.decoding.choosers import CHOOSERS
+from taleframe.decoding.loop import CHOOSERS
 
 
 def systems(options):

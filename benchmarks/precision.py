@@ -5,19 +5,20 @@ precision reads the same words: a human story for each test sequence that has ph
 """
 
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import torch
 from rewards import paired
 
-from taleframe.api.arguments import load_teller, model_folder
+from taleframe.corpus import stories_to_tell
 from taleframe.decoding.stepping import Row
-from taleframe.encoders.store import FeatureStore
-from taleframe.encoders.views import from_photos
+from taleframe.encoders.store import from_photos
 from taleframe.storytellers.base import Prompt
-from taleframe.storytellers.generation import stories_to_tell
+from taleframe.storytellers.folder import ModelFolder
 from taleframe.text import reading_form
+from taleframe.writers.trained import TrainedWriter
 
 
 @torch.inference_mode()
@@ -35,9 +36,13 @@ def read(storyteller, story, views):
 
 
 def read_all(stories, precision):
-    storyteller = load_teller(model_folder("vlm"), "cpu", precision, None).storyteller
-    with FeatureStore.on_disk(storyteller.encoder, None) as store:
-        return [np.array(list(read(storyteller, *seen))).T for seen in from_photos(stories, store)]
+    def read_each(storyteller):
+        return [
+            np.array(list(read(storyteller, *seen))).T for seen in from_photos(stories, storyteller.store)
+        ]
+
+    with closing(TrainedWriter(ModelFolder.find("vlm"), "cpu", precision, for_data_set=True)) as writer:
+        return writer.run(read_each)
 
 
 if __name__ == "__main__":

@@ -8,15 +8,15 @@ and with the recipe's decoding, as users read it. Its rewards are then taken fro
 
 import argparse
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import numpy as np
 import torch
 from more_itertools import chunked
 
-from taleframe.encoders.store import FeatureStore
-from taleframe.encoders.views import from_captions
+from taleframe import Photo, Request
+from taleframe.encoders.store import from_captions
 from taleframe.metrics.base import Statistics
 from taleframe.metrics.significance import Resampler, interval
 from taleframe.rewards.base import Setup
@@ -25,32 +25,43 @@ from taleframe.runtime.devices import Runtime
 from taleframe.story import scored_passages
 from taleframe.storytellers.base import Example, Prompt
 from taleframe.storytellers.folder import ModelFolder
-from taleframe.storytellers.teller import Job, Teller
 from taleframe.sweep.trials import trials_of
 from taleframe.text import as_scored
 from taleframe.topics.rake import language_topic
 from taleframe.training.data import train_and_validation
 from taleframe.training.recipe import read_recipe
 from taleframe.training.reinforcement import Reinforced
+from taleframe.writers.trained import TrainedWriter
 
 AT_ONCE = 32
 
 
 def measure(model, seen, recipe, rate, samples):
     """By way of telling: each reward's mean for each sequence, and the stories."""
-    teller = Teller(ModelFolder.find(model), Runtime.choose(), None)
-    storyteller = teller.storyteller
+    writer = TrainedWriter(ModelFolder.find(model), precision="float32", for_data_set=True)
+    storyteller = writer.run(lambda loaded: loaded)
     albums = {views: story for story, views in seen}
-    learner = Reinforced(storyteller, recipe.reinforce, teller.runtime, rate, albums)
+    learner = Reinforced(storyteller, recipe.reinforce, writer.runtime, rate, albums)
     human = [Example(Prompt(views), scored_passages(story)) for story, views in seen]
     repeated = [example for example in human for _ in range(samples)]
     torch.manual_seed(0)
-    with storyteller.using(FeatureStore.on_disk(storyteller.encoder)):
+    decoding = recipe.decoding.model_dump()
+    requests = [
+        Request(
+            photos=tuple(map(Photo, s.photos)),
+            title=s.title,
+            description=s.description,
+            captions=views,
+            decoding=decoding,
+        )
+        for s, views in seen
+    ]
+    with closing(writer):
         sampled = [s for some in chunked(repeated, AT_ONCE) for s in learner.sample([e.prompt for e in some])]
         decoded = [
             Example(Prompt(()), story.sentences)
-            for jobs in chunked([Job(story, views, 0) for story, views in seen], AT_ONCE)
-            for story in teller.tell_batch(jobs, recipe.decoding, lambda: None)
+            for some in chunked(requests, AT_ONCE)
+            for story in writer.write_batch(some)
         ]
     return {
         way: ({k: np.reshape(v, (len(seen), -1)).mean(1) for k, v in learner.rate(told, own).items()}, told)

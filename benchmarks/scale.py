@@ -61,7 +61,7 @@ def first_step(folder, recipe, skipped=""):
     with (
         patch("taleframe.storytellers.prefix.storyteller.load_joint", RandomFeatures),
         patch("taleframe.storytellers.tarn.storyteller.load_pooled", RandomFeatures),
-        patch("taleframe.storytellers.vlm.backbone.PhotoEncoder.encode", random_patches),
+        patch("taleframe.storytellers.vlm.storyteller.PhotoEncoder.encode", random_patches),
         patch("taleframe.storytellers.vlm.reference.fingerprint", return_value="random"),
         patch.object(Trainer, "_step", last_step),
     ):

@@ -8,8 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from transformers import GPT2Config, GPT2LMHeadModel, LlamaConfig, LlamaForCausalLM
 
-from taleframe.decoding.choosers import CHOOSERS
-from taleframe.decoding.loop import decode
+from taleframe.decoding.loop import CHOOSERS, decode
 from taleframe.decoding.settings import Decoding
 from taleframe.decoding.stepping import CausalStepper, Step, Vocabulary
 from taleframe.decoding.transformer import Transformer

@@ -5,7 +5,7 @@ from support.data import annotations, captions, read_rows, stories_file, vist, w
 from support.pictures import cut, save, scene
 
 import taleframe
-from taleframe.storytellers.teller import Teller
+from taleframe.writers.trained import TrainedWriter
 
 
 @pytest.fixture
@@ -41,16 +41,16 @@ def test_the_batch_size_changes_no_story(run, data, tmp_path, decoder):
 def test_after_a_stop_the_same_command_carries_on(generate, data, tmp_path, monkeypatch):
     options = ("--batch-size", 2, "--decoder", "nucleus")
     told = []
-    tell_batch = Teller.tell_batch
+    write_batch = TrainedWriter.write_batch
     generate(data, tmp_path / "whole.jsonl", *options)
 
-    def stop_at_the_second(teller, jobs, *rest):
-        told.append([job.story.id for job in jobs])
+    def stop_at_the_second(writer, requests):
+        told.append([request.id for request in requests])
         if len(told) == 2:
             raise KeyboardInterrupt
-        return tell_batch(teller, jobs, *rest)
+        return write_batch(writer, requests)
 
-    monkeypatch.setattr(Teller, "tell_batch", stop_at_the_second)
+    monkeypatch.setattr(TrainedWriter, "write_batch", stop_at_the_second)
     assert generate(data, tmp_path / "s.jsonl", *options).status == 130
     assert not (tmp_path / "s.jsonl").exists()
     with (tmp_path / "s.jsonl.partial").open("a") as journal:

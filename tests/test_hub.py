@@ -75,7 +75,7 @@ def test_the_first_run_needs_the_network_and_later_ones_never_touch_it(hub, run,
 
     failed = tell(down=True)
     (line,) = failed.stderr.splitlines()
-    assert failed.returncode == 1 and "some/base (1,234 MB)" in line and "--base FOLDER" in line
+    assert failed.returncode == 1 and "some/base (1,234 MB)" in line and "set --base to a local copy" in line
 
     first = tell(down=False)
     assert first.returncode == 0 and "Downloading some/base (0 MB)" in first.stderr and "100%" in first.stderr

@@ -13,6 +13,7 @@ from torch.nn.functional import normalize
 from taleframe import TaleframeError
 from taleframe.encoders import store as store_module
 from taleframe.encoders.choice import load_joint
+from taleframe.encoders.features import FeatureCache
 from taleframe.encoders.store import FeatureStore
 from taleframe.runtime.devices import Runtime
 
@@ -62,8 +63,8 @@ def test_texts_are_encoded_once_and_a_stop_loses_one_batch(frozen, tmp_path, mon
 
 
 def test_an_empty_text_and_a_lone_surrogate_have_vectors(frozen):
-    with FeatureStore(load(frozen / "siglip"), None) as store:
-        assert store.vectors(["", "lake \ud83d"]).norm(dim=1).tolist() == pytest.approx([1, 1], abs=0.01)
+    store = FeatureCache(load(frozen / "siglip"))
+    assert store.vectors(["", "lake \ud83d"]).norm(dim=1).tolist() == pytest.approx([1, 1], abs=0.01)
 
 
 def test_another_kind_of_model_is_refused(frozen):

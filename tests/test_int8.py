@@ -1,6 +1,7 @@
 """The int8 back end of `vlm`, against transformers in float32."""
 
 import copy
+import errno
 import os
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ import platformdirs
 import pytest
 import safetensors.torch
 import torch
+from support.models import storyteller_of
 from support.pictures import SAMPLES, album, scene
 from torch.nn.functional import cosine_similarity
 
@@ -36,8 +38,8 @@ def error(ours, exact):
 
 def steps(model, photos, albums=(0, 1)):
     """Rows of unlike length start, are fed, swap places, and start their next passages."""
-    storyteller = model._teller.storyteller
-    views = model._teller.look(photos)
+    storyteller = storyteller_of(model)
+    views = tuple(storyteller.store.fill(photos)[0].values())
     stepper = storyteller.stepper(
         [Prompt(views, "A long day by the lake", "we"), Prompt(views[::-1], "", "i")]
     )
@@ -68,10 +70,10 @@ def test_but_for_rounding_it_equals_transformers_through_a_story(run, model, cac
         return graph.op("Gemm", rows, weight, *[] if bias is None else [bias], transB=1)
 
     monkeypatch.setattr(Graph, "linear", exact_linear)
-    monkeypatch.setattr(int8, "Runtime", lambda *_: model._teller.runtime)
+    monkeypatch.setattr(int8, "Runtime", lambda *_: model._writer.runtime)
     fast = taleframe.load(run, precision="int8")
     photos = album(tmp_path, 2)
-    assert error(*(each._teller.storyteller.encoder.encode([scene(3)]) for each in (fast, model))) < 1e-4
+    assert error(*(storyteller_of(each).encoder.encode([scene(3)]) for each in (fast, model))) < 1e-4
     for ours, exact in zip(steps(fast, photos), steps(model, photos), strict=True):
         assert error(ours.logits, exact.logits) < 0.01
         assert error(ours.hidden[ours.mask], exact.hidden[exact.mask]) < 0.01
@@ -135,3 +137,27 @@ def test_the_shipped_model_is_close_to_float32():
     for ours, exact in zip(*found, strict=True):
         chances = [step.logits.softmax(-1) for step in (ours, exact)]
         assert cosine_similarity(*chances).min() > 0.95
+
+
+def test_a_full_disk_leaves_no_partial_files_and_is_named(run, cache, monkeypatch):
+    def fill(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(int8.np, "save", fill)
+    with pytest.raises(TaleframeError, match=r"No space left on device\. Set `precision` to float32"):
+        taleframe.load(run, precision="int8")
+    assert not list(cache.iterdir())
+
+
+def test_a_bug_in_the_preparation_is_not_swallowed(run, cache, monkeypatch):
+    monkeypatch.setattr(Graph, "linear", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        taleframe.load(run)
+    assert not list(cache.iterdir())
+
+
+def test_without_onnx_runtime_auto_tells_in_float32(run, model, tmp_path, monkeypatch, caplog):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    photos = album(tmp_path, 1)
+    assert taleframe.tell(photos, model=run, device="cpu") == model.tell(photos)
+    assert "ONNX Runtime" in caplog.text

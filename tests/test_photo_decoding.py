@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageFile, ImageOps
 from support.pictures import BLUE, RED, SAMPLES, corners, cut, exif, is_upright, quarters, save, scene
 
-from taleframe.album.decode import decode
-from taleframe.album.order import read_photo
+from taleframe.album.decode import decode, read_photo
 from taleframe.errors import PhotoError
 
 T = Image.Transpose

@@ -1,7 +1,6 @@
 """The prefix model's parts, against the paper's formulas and against plain transformers."""
 
 import math
-from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
@@ -13,7 +12,7 @@ from transformers import AutoTokenizer, GPT2LMHeadModel
 
 from taleframe import Story
 from taleframe.decoding.stepping import Hypothesis, Row, Vocabulary
-from taleframe.encoders.store import FeatureStore
+from taleframe.encoders.features import FeatureCache
 from taleframe.runtime.devices import Runtime
 from taleframe.storytellers.base import Example, Prompt, likelihood
 from taleframe.storytellers.bridge import Bridge
@@ -37,11 +36,10 @@ def make(frozen):
         settings = ModelSettings(**names, context=context, prefix_length=3, layers=1, heads=2, **changes)
         torch.manual_seed(0)
         model = Prefix.create(settings, Runtime.choose("cpu"))
-        stack.enter_context(model.using(FeatureStore(model.encoder, None)))
+        model.store = FeatureCache(model.encoder)
         return model
 
-    with ExitStack() as stack:
-        yield made
+    return made
 
 
 @pytest.mark.parametrize(

@@ -10,18 +10,18 @@ import safetensors.torch
 import torch
 from support import models, prefix_models
 from support.data import read_rows
+from support.models import storyteller_of
 from support.pictures import album
 from support.tarn_models import rewarded, tiny
 
 import taleframe
 from taleframe import Story, TaleframeError
-from taleframe.decoding.choosers import Chooser
-from taleframe.encoders.store import FeatureStore
+from taleframe.decoding.loop import Chooser
+from taleframe.encoders.features import FeatureCache
 from taleframe.runtime.devices import Runtime
 from taleframe.storytellers.base import Example, Prompt, Stage
 from taleframe.storytellers.folder import ModelFolder
 from taleframe.storytellers.tarn.storyteller import Tarn
-from taleframe.storytellers.teller import Teller
 from taleframe.training.loop import Trainer
 from taleframe.training.recipe import Reinforcement, read_recipe
 from taleframe.training.reinforcement import Reinforced
@@ -39,8 +39,8 @@ def toy(frozen):
     tarn.inherit(tarn.config() | {"words": ["red", "blue"]})
     for weight in tarn.parameters():
         weight.data *= 8
-    with tarn.using(FeatureStore(tarn.encoder, None)):
-        yield tarn.eval()
+    tarn.store = FeatureCache(tarn.encoder)
+    return tarn.eval()
 
 
 def learner(storyteller, reward, views=VIEWS, **settings):
@@ -198,13 +198,13 @@ def test_any_trained_storyteller_can_be_reinforced(trained, frozen, captioned, t
     changes = rewarded(frozen, train__epochs=0, train__start_from=str(start), reinforce__weight=1)
     run = taleframe.train(recipe, data=captioned, out=tmp_path / "run", overrides=overrides | changes)
     assert {row["stage"] for row in read_rows(run / "log.jsonl")} == {"reinforcement"}
-    assert json.loads((run / "run.json").read_text())["start"] == ModelFolder.find(start).fingerprint()
+    assert json.loads((run / "run.json").read_text())["start"] == ModelFolder.find(start).fingerprint
     assert not same(run, start)
     assert len(taleframe.tell(album(tmp_path / "album", 2), model=run).sentences) == 2
 
 
 def test_a_story_is_learnt_with_the_chances_that_drew_it_in_any_batch(trained, monkeypatch):
-    storyteller = Teller(ModelFolder.find(trained[2]), CPU, None).storyteller
+    storyteller = storyteller_of(taleframe.load(trained[2], device="cpu", precision="float32"))
     prompt = Prompt(VIEWS, voice="we")
     extend = Chooser.extend
     ended = {}
@@ -215,11 +215,10 @@ def test_a_story_is_learnt_with_the_chances_that_drew_it_in_any_batch(trained, m
         return draft
 
     monkeypatch.setattr(Chooser, "extend", noted)
-    with storyteller.using(FeatureStore(storyteller.encoder, None)):
-        torch.manual_seed(0)
-        told = learner(storyteller, len, max_tokens=6).sample([prompt] * 6)
-        together = storyteller.log_probs(told)
-        alone = [storyteller.log_probs([each])[0] for each in told]
+    torch.manual_seed(0)
+    told = learner(storyteller, len, max_tokens=6).sample([prompt] * 6)
+    together = storyteller.log_probs(told)
+    alone = [storyteller.log_probs([each])[0] for each in told]
     for (story, passage), drawn in ended.items():
         assert together[story][passage].sum().item() == pytest.approx(drawn, abs=1e-3)
         assert alone[story][passage].sum().item() == pytest.approx(drawn, abs=1e-3)

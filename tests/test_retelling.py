@@ -3,10 +3,11 @@
 import copy
 
 import pytest
+from support.models import storyteller_of
 from support.pictures import album
 
 from taleframe import TaleframeError
-from taleframe.decoding.choosers import CHOOSERS
+from taleframe.decoding.loop import CHOOSERS
 
 PLAIN = {"guidance": 0, "whole_passages": False}
 
@@ -42,7 +43,7 @@ def test_another_passage_is_none_of_those_turned_down(model, photos):
 
 
 def test_a_photo_is_encoded_again_only_when_it_has_changed(model, tmp_path, monkeypatch):
-    encoder = model._teller.storyteller.encoder
+    encoder = storyteller_of(model).encoder
     seen = []
     encode = encoder.encode
     monkeypatch.setattr(encoder, "encode", lambda pictures: seen.extend(pictures) or encode(pictures))

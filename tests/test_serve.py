@@ -2,26 +2,34 @@
 
 import io
 import json
-import threading
+import mimetypes
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
 
+import httpx2
 import pytest
 from fastapi.testclient import TestClient
 from PIL import ExifTags, Image
 from support.pictures import album, corners, cut, exif, is_upright, quarters, save, scene
-from support.web import LOCAL, eventually
+from support.web import LOCAL, eventually, hold_when, listening
 from test_photo_decoding import AS_STORED
 
 import taleframe
 from taleframe.album import decode
-from taleframe.storytellers.teller import Teller
-from taleframe.web import desk, library, requests, server, telling
+from taleframe.web import jobs, schemas, server, telling, uploads
+from taleframe.writers.trained import TrainedWriter
 
+DOCS = Path(__file__).parents[1] / "docs"
 TOKEN = "sixteen-or-more-letters"
 
 
 @pytest.fixture(scope="module")
-def client(run):
-    with telling.opened([run], LOCAL, "", "cpu", "float32", None) as app:
+def client(model):
+    with telling.opened({model.name: model}, LOCAL, "") as app:
         yield TestClient(app, "http://localhost:8000")
 
 
@@ -158,7 +166,7 @@ def test_an_edited_story_is_a_row_that_trains(client, tmp_path, base):
 def test_prepared_photos_are_told_and_retold_without_encoding(client, tmp_path, monkeypatch):
     photos = uploaded(client, album(tmp_path, 3, first_seed=500))
     eventually(lambda: all(client.post("/api/prepare", json={"photos": photos}).json()["ready"]))
-    monkeypatch.setattr("taleframe.encoders.store.decode", None)
+    monkeypatch.setattr("taleframe.encoders.features.decode", None)
     first = told(client, photos=photos)["passages"]
     again = told(client, photos=photos, keep=["Mine."], avoid=first[1:2], topic="Boats")
     assert len(first) == 3 and again["passages"][0] == "Mine." and again["passages"][1] != first[1]
@@ -166,21 +174,13 @@ def test_prepared_photos_are_told_and_retold_without_encoding(client, tmp_path, 
 
 
 def test_words_show_as_they_come_and_a_full_queue_refuses(client, tmp_path, monkeypatch):
-    tell = Teller.tell
-    go_on = threading.Event()
-
-    def slowly(*arguments):
-        return tell(
-            *arguments[:-1], lambda passages: (arguments[-1](passages), passages[-1] and go_on.wait())
-        )
-
-    monkeypatch.setattr(Teller, "tell", slowly)
+    go_on = hold_when(monkeypatch, lambda passages: passages[-1])
     asked = {"photos": uploaded(client, album(tmp_path, 2))}
     try:
         first = client.post("/api/stories", json=asked).json()
         eventually(lambda: any(state(client, first, "writing")["passages"]))
-        waiting = [client.post("/api/stories", json=asked).json() for _ in range(desk.MAX_QUEUE)]
-        assert [story["ahead"] for story in waiting] == list(range(desk.MAX_QUEUE))
+        waiting = [client.post("/api/stories", json=asked).json() for _ in range(jobs.MAX_QUEUE)]
+        assert [story["ahead"] for story in waiting] == list(range(jobs.MAX_QUEUE))
         assert refused(client.post("/api/stories", json=asked), 429, "waiting")
         assert {client.delete(f"/api/stories/{story['id']}").json()["state"] for story in waiting[1:]} == {
             "cancelled"
@@ -192,10 +192,68 @@ def test_words_show_as_they_come_and_a_full_queue_refuses(client, tmp_path, monk
     assert len(state(client, waiting[0], "done")["passages"]) == 2
 
 
+def test_a_story_streams_as_events(model, tmp_path, monkeypatch):
+    go_on = hold_when(monkeypatch, lambda passages: passages[-1])
+    with (
+        telling.opened({"tiny": model}, LOCAL, "") as app,
+        listening(app) as address,
+        httpx2.Client(base_url=address, trust_env=False) as client,
+    ):
+        key = client.post("/api/stories", json={"photos": uploaded(client, album(tmp_path, 2))}).json()["id"]
+        events = []
+        try:
+            with client.stream("GET", f"/api/stories/{key}/events") as stream:
+                assert stream.headers["content-type"].startswith("text/event-stream")
+                for line in filter(None, stream.iter_lines()):
+                    events.append(json.loads(line.removeprefix("data: ")))
+                    if any(events[-1]["passages"]):
+                        go_on.set()
+        finally:
+            go_on.set()
+        assert events[-1] == client.get(f"/api/stories/{key}").json() and events[-1]["state"] == "done"
+        assert any(
+            event["writing"] and events[-1]["passages"][0].startswith(event["passages"][0])
+            for event in events
+        )
+        assert refused(client.get("/api/stories/none/events"), 404, "no longer")
+
+
+def test_the_openapi_description_has_every_route_with_its_types(client):
+    described = client.get("/api/openapi.json").json()
+    documented = re.findall(
+        r"^\| `(GET|POST|DELETE) (/[\w/]+)", (DOCS / "serve.md").read_text("utf-8"), re.MULTILINE
+    )
+    assert {(method.upper(), path) for path, own in described["paths"].items() for method in own} == {
+        (method, "/api" + path.replace("ID", "{key}")) for method, path in documented if path != "/openapi"
+    }
+    answers = described["paths"]["/api/stories"]["post"]["responses"]
+    kinds = {status: own["content"]["application/json"]["schema"]["$ref"] for status, own in answers.items()}
+    assert kinds == {"202": "#/components/schemas/Status", "4XX": "#/components/schemas/Refusal"}
+
+
+def test_scripts_have_their_type_whatever_the_system_says(model):
+    mimetypes.add_type("text/plain", ".js")
+    with telling.opened({"tiny": model}, LOCAL, "") as app:
+        answer = TestClient(app, "http://localhost").get("/static/tell.js")
+    assert answer.headers["content-type"].startswith("text/javascript")
+
+
+def test_the_next_start_removes_a_killed_servers_photos_and_no_others(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    killed = "import os; from taleframe.web.uploads import temporary_folder as made\n"
+    killed += "with made() as folder: (folder / 'a.jpg').touch(); os._exit(0)"
+    with uploads.temporary_folder() as running:
+        subprocess.run([sys.executable, "-c", killed], env=os.environ | {"TMPDIR": str(tmp_path)}, check=True)
+        assert len(list(tmp_path.glob("*/a.jpg"))) == 1
+        with uploads.temporary_folder() as own:
+            assert {each for each in tmp_path.iterdir() if each.is_dir()} == {running, own}
+    assert not list(tmp_path.iterdir())
+
+
 def test_a_failed_story_does_not_stop_the_next(client, tmp_path, monkeypatch):
     photos = uploaded(client, album(tmp_path, 1))
     with monkeypatch.context() as patch:
-        patch.setattr(Teller, "tell", lambda *_: 1 / 0)
+        patch.setattr(TrainedWriter, "write", lambda *_: 1 / 0)
         assert "division by zero" in told(client, photos=photos)["error"]
     assert told(client, photos=photos)["state"] == "done"
 
@@ -215,13 +273,13 @@ def test_bad_requests_get_one_line_and_no_path_is_read(client, tmp_path, run, mo
         assert refused(client.post("/api/stories", json={"photos": [key]} | changes), status, words)
     assert refused(client.post("/api/stories", content=iter([b" " * 2**20] * 2)), 413, "1 MB")
     assert client.get("/static/%2e%2e/guard.py").status_code == 404
-    too_long = {"Content-Length": str(requests.MAX_PHOTO_BYTES + 1)}
+    too_long = {"Content-Length": str(schemas.MAX_PHOTO_BYTES + 1)}
     assert refused(client.post("/api/photos", headers=too_long), 413, "100 MB")
     client.post("/api/forget", json={"photos": [key]})
     assert client.get(f"/api/photos/{key}").status_code == 404
-    monkeypatch.setattr(requests, "MAX_UPLOADS_AT_ONCE", 0)
+    monkeypatch.setattr(schemas, "MAX_UPLOADS_AT_ONCE", 0)
     assert refused(send(client, photo), 429, "at once")
-    monkeypatch.setattr(library, "MAX_HELD", 0)
+    monkeypatch.setattr(uploads, "MAX_HELD", 0)
     assert refused(send(client, photo), 507, "limit")
 
 

@@ -15,7 +15,9 @@ from support.pictures import album, cut, save, scene
 import taleframe
 from taleframe import TaleframeError
 from taleframe.album.decode import opened
+from taleframe.encoders import features
 from taleframe.encoders import store as store_module
+from taleframe.encoders.features import FeatureCache
 from taleframe.encoders.store import FeatureStore
 
 
@@ -41,10 +43,11 @@ def test_photos_are_encoded_in_batches_around_a_broken_one(tmp_path):
     photos = album(tmp_path, 6)
     encoder = Counting(batch_size=3)
     photos[-1].write_bytes(b"")
-    with FeatureStore(encoder, None) as batched, FeatureStore(Counting(), None) as single:
-        (ours, errors) = batched.fill(photos)
-        (theirs, _) = single.fill(photos)
-        assert all(torch.equal(ours[photo].load(), theirs[photo].load()) for photo in photos[:-1])
+    batched = FeatureCache(encoder)
+    single = FeatureCache(Counting())
+    (ours, errors) = batched.fill(photos)
+    (theirs, _) = single.fill(photos)
+    assert all(torch.equal(ours[photo].load(), theirs[photo].load()) for photo in photos[:-1])
     assert encoder.batches == [3, 2]
     assert [error.path for error in errors] == photos[-1:]
 
@@ -66,7 +69,7 @@ def test_a_photo_is_read_again_only_if_its_file_has_changed(tmp_path, monkeypatc
     (first, second) = album(tmp_path, 2)
     read = []
     monkeypatch.setattr(store_module, "_SETTLED_SECONDS", 0.05)
-    monkeypatch.setattr(store_module, "opened", lambda photo: read.append(photo) or opened(photo))
+    monkeypatch.setattr(features, "opened", lambda photo: read.append(photo) or opened(photo))
     time.sleep(0.1)
     with FeatureStore(encoder, tmp_path / "f") as store:
         before = store.fill([first, second])[0]
@@ -98,6 +101,17 @@ def test_extraction_carries_on_after_a_stop(tmp_path):
     with FeatureStore(encoder, tmp_path / "f") as store:
         assert len(store.fill(photos)[0]) == 5
     assert encoder.calls == 2
+
+
+@pytest.mark.parametrize("kept", [5, 100, 4096, 5000, -4096, -1])
+def test_a_store_that_is_cut_short_is_made_again(tmp_path, caplog, kept):
+    photos = album(tmp_path, 2)
+    found = []
+    for _ in range(2):
+        with FeatureStore(Counting(), path := tmp_path / "f") as store:
+            found.append(store.vectors(list(store.fill(photos)[0].values())))
+        path.write_bytes(path.read_bytes()[:kept])
+    assert torch.equal(*found) and caplog.text.count("made again") == 1
 
 
 def test_a_store_of_another_encoder_is_refused_naming_both(tmp_path):

@@ -15,10 +15,10 @@ from support.prefix_models import tiny
 import taleframe
 from taleframe import TaleframeError
 from taleframe.files import exclusive
-from taleframe.storytellers import generation
 from taleframe.sweep.cells import cells_of
 from taleframe.sweep.grid import read_grid
 from taleframe.training import run as training
+from taleframe.writers import generation
 
 GRID = """
 title = "Trial <b>"

@@ -14,9 +14,8 @@ from torch import nn
 
 import taleframe
 from taleframe import TaleframeError
-from taleframe.decoding.choosers import CHOOSERS
 from taleframe.decoding.filters import Banned
-from taleframe.decoding.loop import decode
+from taleframe.decoding.loop import CHOOSERS, decode
 from taleframe.decoding.settings import Decoding
 from taleframe.encoders.choice import load_pooled
 from taleframe.runtime.devices import Runtime

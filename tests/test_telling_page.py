@@ -2,22 +2,20 @@
 
 import json
 import re
-import threading
 
 import pytest
 from playwright.sync_api import expect
 from support.pictures import album, cut, exif, save, scene
-from support.web import LOCAL, listening, looks_right, tab_to
+from support.web import LOCAL, hold_when, listening, looks_right, tab_to
 
-from taleframe.storytellers.teller import Teller
 from taleframe.web import telling
 
 MARKUP = "<img src=x onerror=boom()> & {{ x }}"
 
 
 @pytest.fixture(scope="module")
-def address(run):
-    with telling.opened([run], LOCAL, "", "cpu", "float32", None) as app, listening(app) as found:
+def address(model):
+    with telling.opened({model.name: model}, LOCAL, "") as app, listening(app) as found:
         yield found
 
 
@@ -33,13 +31,7 @@ def photos(tmp_path):
 @pytest.fixture
 def held(monkeypatch):
     """Holds a story in its second passage until it is set."""
-    tell = Teller.tell
-    go_on = threading.Event()
-
-    def slowly(*arguments):
-        return tell(*arguments[:-1], lambda told: (arguments[-1](told), any(told[1:]) and go_on.wait()))
-
-    monkeypatch.setattr(Teller, "tell", slowly)
+    go_on = hold_when(monkeypatch, lambda passages: any(passages[1:]))
     yield go_on
     go_on.set()
 

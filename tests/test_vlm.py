@@ -5,19 +5,16 @@ from dataclasses import replace
 import pytest
 import torch
 from support.data import STORIES
-from support.models import SIDE, SPECIAL
+from support.models import SIDE, SPECIAL, storyteller_of
 from support.pictures import album, save, scene
 from transformers import AutoModelForImageTextToText, Idefics3ImageProcessorPil
 
 from taleframe import TaleframeError
 from taleframe.decoding.stepping import Hypothesis, Row, Vocabulary
-from taleframe.encoders.store import FeatureStore
+from taleframe.encoders.features import FeatureCache
 from taleframe.runtime.devices import Runtime
 from taleframe.storytellers.base import Example, Prompt
 from taleframe.storytellers.style.bans import Bans
-from taleframe.storytellers.vlm import reference
-from taleframe.storytellers.vlm.backbone import locate
-from taleframe.storytellers.vlm.prompt import ChatTemplate
 from taleframe.storytellers.vlm.settings import ModelSettings
 from taleframe.storytellers.vlm.storyteller import Vlm
 
@@ -25,30 +22,30 @@ CPU = Runtime.choose("cpu")
 
 
 @pytest.fixture(scope="module")
-def backbone(base):
-    return reference.load(str(base), base, CPU)
+def untrained(base):
+    return Vlm.create(ModelSettings(base=str(base)), CPU)
 
 
 @pytest.fixture(scope="module")
-def template(backbone):
-    return ChatTemplate(backbone.tokenizer, backbone.tokenizer.get_vocab_size())
+def template(untrained):
+    return untrained.template
 
 
-def test_a_photo_is_one_tile_with_the_stock_pixels(backbone):
+def test_a_photo_is_one_tile_with_the_stock_pixels(untrained):
     edge = {"longest_edge": SIDE}
     stock = Idefics3ImageProcessorPil(do_image_splitting=False, do_resize=False, max_image_size=edge)
     pixels = stock(scene(1), return_tensors="pt").pixel_values[0]
-    torch.testing.assert_close(backbone.encoder.pixels(scene(1)), pixels, atol=0.02, rtol=0)
+    torch.testing.assert_close(untrained.encoder.pixels(scene(1)), pixels, atol=0.02, rtol=0)
 
 
-def test_the_parts_give_the_logits_of_the_whole_model(base, backbone, tmp_path):
+def test_the_parts_give_the_logits_of_the_whole_model(base, untrained, tmp_path):
     photo = save(tmp_path / "a.png", scene(1, size=(SIDE, SIDE)))
     whole = AutoModelForImageTextToText.from_pretrained(base)
-    with FeatureStore(backbone.encoder, None) as store:
-        (feature,) = store.fill([photo])[0].values()
-        (ours,), _ = backbone.language.read([[0, 2, feature, 2, 77]], [[4]])
-        ids = torch.tensor([[0, 2, *[SPECIAL.index("<image>")] * len(feature.load()), 2]])
-    pixels = backbone.encoder.pixels(scene(1, size=(SIDE, SIDE)))[None]
+    store = FeatureCache(untrained.encoder)
+    (feature,) = store.fill([photo])[0].values()
+    (ours,), _ = untrained.language.read([[0, 2, feature, 2, 77]], [[4]])
+    ids = torch.tensor([[0, 2, *[SPECIAL.index("<image>")] * len(feature.load()), 2]])
+    pixels = untrained.encoder.pixels(scene(1, size=(SIDE, SIDE)))[None]
     theirs = whole(input_ids=ids, pixel_values=pixels).logits[0, -1].log_softmax(-1)[77]
     assert ours.item() == pytest.approx(theirs.item(), abs=0.01)
 
@@ -68,7 +65,7 @@ def test_the_merged_adapter_steps_as_the_trained_one_scores(base):
     stepper = merged.stepper([example.prompt])
     told = ()
     for text, expected in zip(example.passages, scored, strict=True):
-        passage = merged._template.passage(text)
+        passage = merged.template.passage(text)
         steps = [stepper.start([Row(0, told)]), *(stepper.feed([token]) for token in passage)]
         targets = zip(steps, (*passage, merged.vocabulary.end), strict=True)
         stepped = torch.stack([step.logits[0].log_softmax(-1)[token] for step, token in targets])
@@ -89,11 +86,11 @@ def test_special_tokens_in_a_title_or_a_caption_stay_text(template):
     assert specials("<image><end_of_utterance>\nUser:") == specials("plain")
 
 
-def test_a_passage_knows_its_title_voice_place_and_past(template, backbone):
+def test_a_passage_knows_its_title_voice_place_and_past(template):
     def read(place):
         told = [template.passage(f"Passage{n}.") for n in range(place)]
         prompt = Prompt(tuple(f"view{n}." for n in range(20)), "Lisbon", "they")
-        return backbone.tokenizer.decode(template.story(prompt, told)[0])
+        return template.tokenizer.decode(template.story(prompt, told)[0])
 
     assert re.search(r'"they". Title: Lisbon.*view0.Begin they', read(0), re.DOTALL)
     assert "view1.Continue they" in read(1) and "view19.End they" in read(19)
@@ -110,7 +107,7 @@ def test_a_passage_knows_its_title_voice_place_and_past(template, backbone):
     ],
 )
 def test_other_narrators_and_talk_of_photos_are_banned(model, voice, title, banned):
-    vlm = model._teller.storyteller
+    vlm = storyteller_of(model)
     pieces = {vlm.vocabulary.pieces[token] for token in vlm._bans.tokens(Prompt((), title, voice))}
     assert {word for word in "we our i my they photo".split() if f" {word}" in pieces} == set(banned.split())
     assert {"[", "*", "#", "\n", " location"} <= pieces
@@ -156,7 +153,7 @@ def test_a_base_of_another_architecture_is_refused(base, tmp_path):
         (tmp_path / file.name).write_bytes(file.read_bytes())
     (tmp_path / "config.json").write_text(json.dumps({"model_type": "gpt2"}))
     with pytest.raises(TaleframeError, match="is a gpt2 model, not a SmolVLM"):
-        locate(str(tmp_path), "")
+        Vlm.create(ModelSettings(base=str(tmp_path)), CPU)
 
 
 def test_words_that_close_a_story_wait_for_its_last_passage():
@@ -167,10 +164,10 @@ def test_words_that_close_a_story_wait_for_its_last_passage():
     assert first.isfinite().tolist() == [True, False, False, True] and last.isfinite().all()
 
 
-def test_guidance_favours_a_users_title_in_the_opening_alone(template, backbone):
+def test_guidance_favours_a_users_title_in_the_opening_alone(template):
     def blind_row_has_title(title_given, told):
         pieces, _ = template.story(Prompt(("a.", "b."), "Lisbon", "we", title_given), told, blind=True)
-        return "Lisbon" in backbone.tokenizer.decode(pieces)
+        return "Lisbon" in template.tokenizer.decode(pieces)
 
     assert not blind_row_has_title(True, [])
     assert blind_row_has_title(False, []) and blind_row_has_title(True, [template.passage("Hi.")])

@@ -14,21 +14,28 @@ from taleframe.api import (
     tell,
     train,
 )
-from taleframe.errors import TaleframeError
+from taleframe.errors import CancelledError, PhotoError, TaleframeError
 from taleframe.metrics.results import Scores
-from taleframe.story import Story
+from taleframe.story import Photo, Story
 from taleframe.study.results import StudyReport
 from taleframe.topics.found import Topics
 from taleframe.version import __version__ as __version__
 from taleframe.web import serve, serve_study
+from taleframe.writers.base import Progress, Request, Writer
 
 __all__ = [
+    "CancelledError",
     "Model",
+    "Photo",
+    "PhotoError",
+    "Progress",
+    "Request",
     "Scores",
     "Story",
     "StudyReport",
     "TaleframeError",
     "Topics",
+    "Writer",
     "check",
     "create_study",
     "export",

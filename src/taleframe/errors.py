@@ -49,6 +49,9 @@ class BusyError(TaleframeError):
 class BackEndError(TaleframeError):
     """The int8 back end cannot run here, though transformers may."""
 
+    def __str__(self) -> str:
+        return f"{self.args[0]}. Set `precision` to float32, which does without it."
+
 
 def one_of(name: str, value: str, choices: Collection[str]) -> str:
     """Return the choice that `value` names in any letter case, or raise an error that lists the choices."""

@@ -1,7 +1,9 @@
 """Reading text, and writing files so that a kill or a full disk never leaves half of one."""
 
+import errno
 import hashlib
 import json
+import logging
 import os
 import secrets
 from collections.abc import Iterator
@@ -15,18 +17,33 @@ StrPath = str | os.PathLike[str]
 
 # Several times VIST's train stories, the largest text file that anyone is known to have.
 MAX_TEXT_BYTES = 2**30
-_DRAFT = ".taleframe-tmp"
+_TEMPORARY = ".taleframe-tmp"
 _STABLE_JSON = json.JSONEncoder(sort_keys=True, default=repr)
 
 
 def user_path(path: StrPath) -> Path:
+    """Expand `~` in a path that a user gave, and refuse one that can lead nowhere."""
     if not os.fspath(path):  # an unset shell variable would otherwise mean the working directory
         raise TaleframeError("A path is empty. Name a file or a folder.")
-    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises on "~unknown")
+    expanded = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises on "~unknown")
+    try:
+        expanded.stat()
+    except ValueError:
+        raise TaleframeError(f"{path!r:.80} cannot be a file's name. Check the path.") from None
+    except OSError as error:
+        if error.errno == errno.ELOOP:
+            raise TaleframeError(f"{path} is a link that leads back to itself. Remove it.") from None
+        if error.errno == errno.ENAMETOOLONG:
+            raise TaleframeError(f"{path!s:.60}... is too long for a file's name. Check the path.") from None
+    return expanded
+
+
+def optional_path(path: StrPath | None) -> Path | None:
+    return None if path is None else user_path(path)
 
 
 def read_text(path: Path) -> str:
-    """The text of a UTF-8 file, without a byte-order mark and with `\\n` for every line ending."""
+    """Read a UTF-8 file, without a byte-order mark and with `\\n` for every line ending."""
     try:
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise TaleframeError(f"{path} is over the limit of 1 GB for a text file. Split it.")
@@ -39,7 +56,7 @@ def read_text(path: Path) -> str:
 
 
 def read_json(path: Path, **options: Any) -> dict[str, Any]:
-    """The JSON object that a file holds. `options` go to `json.loads`."""
+    """Read the JSON object that a file holds. `options` go to `json.loads`."""
     try:
         value = json.loads(read_text(path), **options)
     except (ValueError, RecursionError) as error:
@@ -70,25 +87,25 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         path.write_bytes(data)
         return
     target = path.resolve()
-    draft = target.with_name(f".{secrets.token_hex(6)}{_DRAFT}")
+    temporary = target.with_name(f".{secrets.token_hex(6)}{_TEMPORARY}")
     try:
-        with draft.open("wb") as file:
+        with temporary.open("wb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
         if target.exists():
-            draft.chmod(target.stat().st_mode)
-        draft.replace(target)
+            temporary.chmod(target.stat().st_mode)
+        temporary.replace(target)
     except OSError as error:
         raise cannot_write(path, error) from None
     finally:
-        draft.unlink(missing_ok=True)
+        temporary.unlink(missing_ok=True)
 
 
 def remove_drafts(folder: Path) -> None:
     """Remove what killed writes left. Call it only while no other command can be writing there."""
-    for draft in folder.glob(f".*{_DRAFT}"):
-        draft.unlink()
+    for temporary in folder.glob(f".*{_TEMPORARY}"):
+        temporary.unlink()
 
 
 @contextmanager
@@ -97,11 +114,18 @@ def exclusive(path: Path, *, wait: bool = False) -> Iterator[None]:
     from filelock import FileLock, Timeout  # slow to import, and few commands need it
 
     prepare_output(path)
-    lock = FileLock(path.with_name(f".{path.name}.lock"), timeout=-1 if wait else 0, poll_interval=1)
+    lock = FileLock(path.with_name(f".{path.name}.lock"), poll_interval=1)
+    # On a shared disk, the lock of a computer that crashed may outlive it.
+    remedy = f"If none is running, here or on another computer, delete {lock.lock_file}"
     try:
-        lock.acquire()
+        lock.acquire(timeout=0)
     except Timeout:
-        raise BusyError(f"Another command is writing {path}. Wait for it, or write elsewhere.") from None
+        if not wait:
+            raise BusyError(
+                f"Another command is writing {path}. Wait for it. {remedy} and try again."
+            ) from None
+        logging.getLogger("taleframe").warning("Waiting for a command that is writing %s. %s.", path, remedy)
+        lock.acquire()
     try:
         yield
     finally:
@@ -120,7 +144,7 @@ def append_line(path: Path, record: object) -> None:
 
 
 def read_journal(path: Path) -> list[Any]:
-    """The records that `append_line` wrote whole."""
+    """Return the records that `append_line` wrote whole."""
     records = []
     for line in read_text(path).split("\n") if path.exists() else []:
         try:
@@ -131,17 +155,22 @@ def read_journal(path: Path) -> list[Any]:
 
 
 def write_journal(path: Path, records: list[Any]) -> None:
+    """Replace a journal with these records."""
     write_atomically(path, "".join(json.dumps(record) + "\n" for record in records))
 
 
 def cannot_write(path: Path, error: Exception) -> TaleframeError:
+    """Return the error to raise for a failed write."""
     return TaleframeError(
         f"Cannot write {path}: {first_line(error)}. Check the path and the free space, then run it again."
     )
 
 
 def relative_path(path: Path, folder: Path) -> str:
-    """Folders are resolved, because `..` follows links. The name is not, since it may be a photo's id."""
+    """Return `path` as seen from `folder`.
+
+    Folders are resolved, because `..` follows links. The name is not, since it may be a photo's id.
+    """
     path = path.parent.resolve() / path.name
     try:
         return Path(os.path.relpath(path, folder.resolve())).as_posix()
@@ -150,5 +179,5 @@ def relative_path(path: Path, folder: Path) -> str:
 
 
 def digest(value: object) -> str:
-    """A short, stable name for any value that has a JSON form or a stable `repr`."""
+    """Return a short, stable name for any value that has a JSON form or a stable `repr`."""
     return hashlib.sha256(_STABLE_JSON.encode(value).encode()).hexdigest()[:16]

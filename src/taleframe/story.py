@@ -12,6 +12,8 @@ from taleframe.text import scoring_form
 
 Voice = Literal["we", "i", "they"]
 
+_TEXTS = ("title", "topic", "voice", "split", "description", "text")
+
 
 @dataclass(frozen=True)
 class Photo:
@@ -49,7 +51,7 @@ class Story:
         originals: The photos as `tell` read them, with their capture times. No stories file holds these.
 
     Raises:
-        TaleframeError: An argument is unknown or missing, or `photos` or `sentences` is of the wrong type.
+        TaleframeError: An argument is unknown or missing, or of the wrong type.
     """
 
     id: str
@@ -83,6 +85,8 @@ class Story:
         listed = _listed(photos, str | os.PathLike, "`photos` is a list of paths")
         paths = tuple(photo if isinstance(photo, Path) else Path(photo) for photo in listed)
         passages = _listed(sentences or (), str, "`sentences` is a list of strings")
+        if wrong := [name for name in _TEXTS if not isinstance(fields.get(name) or "", str)]:
+            raise ArgumentError(f"A Story's `{wrong[0]}` is a string.")
         vars(self).update({"extra": {}} | fields, id=id, photos=paths, sentences=passages)
 
     def __str__(self) -> str:

@@ -45,3 +45,7 @@ def overrides(base, **train):
 
 def flags(values):
     return [part for key, value in values.items() for part in ("--set", f"{key}={value}")]
+
+
+def storyteller_of(model):
+    return model._writer.run(lambda storyteller: storyteller)

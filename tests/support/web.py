@@ -10,6 +10,7 @@ import uvicorn
 from playwright.sync_api import expect
 
 from taleframe.web import server
+from taleframe.writers.trained import TrainedWriter
 
 LOCAL = server.AllowedHosts.of("127.0.0.1", ())
 expect.set_options(timeout=30_000)
@@ -34,6 +35,22 @@ def eventually(look):
             return found
         time.sleep(0.02)
     raise AssertionError("It never happened.")
+
+
+def hold_when(monkeypatch, reached):
+    """Hold a trained model's story once its passages have `reached` a point, until the event is set."""
+    write = TrainedWriter.write
+    go_on = threading.Event()
+
+    def slowly(writer, request, report):
+        return write(
+            writer,
+            request,
+            lambda now: (report(now), now.passages and reached(now.passages) and go_on.wait()),
+        )
+
+    monkeypatch.setattr(TrainedWriter, "write", slowly)
+    return go_on
 
 
 def tab_to(page, name):

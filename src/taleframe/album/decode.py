@@ -1,11 +1,16 @@
-"""Reading one photo, upright and in sRGB, without touching Pillow's process-wide switches."""
+"""Reading one photo: its capture time, and its pixels upright and in sRGB.
+
+It touches none of Pillow's process-wide switches.
+"""
 
 import io
 import mmap
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path
 from typing import IO, Any
 
@@ -23,6 +28,11 @@ MAX_PIXELS = 260_000_000  # the largest phone sensors have 200 million
 MAX_BYTES = 2**30
 
 _FORMATS = ("JPEG", "PNG", "GIF", "WEBP", "AVIF", "TIFF", "BMP")
+_TAGS = ExifTags.Base
+_CLOCKS = (
+    (_TAGS.DateTimeOriginal, _TAGS.SubsecTimeOriginal, _TAGS.OffsetTimeOriginal),
+    (_TAGS.DateTimeDigitized, _TAGS.SubsecTimeDigitized, _TAGS.OffsetTimeDigitized),
+)
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -41,10 +51,20 @@ def decode(photo: Photo | Path, side: int) -> Image.Image:
         return upright(_pixels(photo if isinstance(photo, Path) else photo.path, source, size), side)
 
 
+def read_photo(photo: Photo | Path) -> Photo:
+    """Read a photo's capture time from its header. Raises `PhotoError` if the file is damaged."""
+    with opened(photo) as source:
+        taken = capture_time(source)
+        suspect = _ends_early(source)
+    if suspect:
+        decode(photo, 64)
+    return Photo(photo, taken) if isinstance(photo, Path) else replace(photo, taken=taken)
+
+
 def upright(picture: Image.Image, side: int) -> Image.Image:
     """Turn, shrink and convert a picture as `decode` does."""
     picture.load()  # first: the TIFF and HEIF readers turn the pixels themselves and clear the tag
-    turn = _UPRIGHT.get(read_exif(picture).get(ExifTags.Base.Orientation, 1))
+    turn = _UPRIGHT.get(_read_exif(picture).get(ExifTags.Base.Orientation, 1))
     small = _eight_bit(picture).resize(_scaled(picture, side), Image.Resampling.LANCZOS, reducing_gap=3)
     result = _to_srgb(small, picture.info.get("icc_profile"))
     result = result if turn is None else result.transpose(turn)
@@ -80,8 +100,9 @@ def opened(photo: Photo | Path) -> Iterator[ImageFile.ImageFile]:
         yield source
 
 
-def open_file(photo: Photo) -> io.BufferedReader | io.BytesIO:
+def open_file(photo: Photo | Path) -> io.BufferedReader | io.BytesIO:
     """Open a photo's bytes, on disk or in memory. Raises `PhotoError` if there are none or too many."""
+    photo = Photo(photo) if isinstance(photo, Path) else photo
     path = photo.path
     if photo.content is None and not path.is_file():
         absent = "it is a link that leads to no file" if path.is_symlink() else "there is no such file"
@@ -106,7 +127,7 @@ def photo_errors(path: Path) -> Iterator[None]:
         raise PhotoError(path, f"it is damaged ({first_line(error)})") from error
 
 
-def read_exif(picture: Image.Image, directory: int | None = None) -> dict[int, Any]:
+def _read_exif(picture: Image.Image, directory: int | None = None) -> dict[int, Any]:
     """Return the tags of one Exif directory, or the main one's orientation. Damaged Exif has no tags."""
     try:
         # PNG's own method would decode the pixels, in case the tags come after them.
@@ -118,7 +139,29 @@ def read_exif(picture: Image.Image, directory: int | None = None) -> dict[int, A
         return {}
 
 
-def ends_early(source: ImageFile.ImageFile) -> bool:
+def capture_time(source: Image.Image) -> datetime | None:
+    """Return the time in the Exif sub-IFD. The main directory's DateTime is that of the last edit."""
+    tags = _read_exif(source, ExifTags.IFD.Exif)
+    for clock in _CLOCKS:
+        stamp, fraction, offset = (_text(tags.get(tag, "")) for tag in clock)
+        with suppress(ValueError, OverflowError):
+            year, month, day, hour, minute, second = map(int, re.findall(r"\d+", stamp)[:6])
+            microsecond = int(fraction.ljust(6, "0")[:6]) if fraction.isdecimal() else 0
+            return datetime(year, month, day, hour, minute, second, microsecond, _zone(offset))
+    return None
+
+
+def _text(value: object) -> str:
+    return (value.decode("latin-1") if isinstance(value, bytes) else str(value)).strip("\0 ")
+
+
+def _zone(offset: str) -> timezone | None:
+    if match := re.fullmatch(r"([+-])([01]\d):?([0-5]\d)", offset):
+        return timezone(int(match[1] + "1") * timedelta(hours=int(match[2]), minutes=int(match[3])))
+    return UTC if offset == "Z" else None
+
+
+def _ends_early(source: ImageFile.ImageFile) -> bool:
     """Return whether this is a JPEG whose main picture has no end marker. It decodes nothing."""
     if source.format != "JPEG" or source.fp is None:
         return False
@@ -159,7 +202,7 @@ def _scaled(picture: Image.Image, side: int) -> tuple[int, int]:
 
 def _pixels(path: Path, source: ImageFile.ImageFile, size: tuple[int, int]) -> Image.Image:
     """Load at the smallest scale that the format offers and that still covers `size`."""
-    cut = ends_early(source)
+    cut = _ends_early(source)
     height = source.height
     first_scan = source.info.get("first_scan", 0)
     if cut and source.fp:

@@ -2,19 +2,21 @@
 
 import io
 import os
-from collections.abc import Iterable
+from bisect import bisect
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime
 from pathlib import Path, PurePath
-from typing import IO, Literal
+from typing import IO, Literal, cast
 
+from natsort import natsorted, ns
 from PIL import Image
 
 from taleframe.album import MAX_PHOTOS, Order
 from taleframe.album.choose import THUMBNAIL_SIDE, choose
-from taleframe.album.decode import MAX_BYTES, decode, photo_errors, upright
-from taleframe.album.order import by_name, by_time, capture_time, read_photo
+from taleframe.album.decode import MAX_BYTES, capture_time, decode, photo_errors, read_photo, upright
 from taleframe.errors import PhotoError, TaleframeError, a_few, first_line
 from taleframe.files import StrPath, user_path
-from taleframe.progress import log, progress
+from taleframe.progress import log
 from taleframe.story import Photo
 
 SUFFIXES = frozenset(
@@ -28,10 +30,23 @@ _SYSTEM_FOLDERS = {"__macosx", "@eadir", "$recycle.bin"}
 _KEPT_SIDE = 1500  # of a PIL image: no model or page reads more
 
 Source = StrPath | bytes | bytearray | memoryview | IO[bytes] | Image.Image | Photo
+Sources = Source | Iterable[Source]
 Count = int | Literal["all"] | None
+OnRead = Callable[[int, int], None]  # takes how many of the folders' files are read, and how many there are
 
 
-def gather(sources: Iterable[Source], count: Count = None, order: Order | None = None) -> list[Photo]:
+def listed(sources: Sources) -> list[Source]:
+    """Return a lone source as a list of one. Strings, bytes and open files are iterable too."""
+    lone = isinstance(sources, str | bytes | bytearray | memoryview) or hasattr(sources, "read")
+    return cast(list[Source], list(sources) if isinstance(sources, Iterable) and not lone else [sources])
+
+
+def gather(
+    sources: Iterable[Source],
+    count: Count = None,
+    order: Order | None = None,
+    on_read: OnRead = lambda *_: None,
+) -> list[Photo]:
     """Return a story's photos. Single ones keep their order; folders are pooled, ordered and chosen from."""
     given = [_located(source, number) for number, source in enumerate(sources, start=1)]
     if not given:
@@ -48,7 +63,7 @@ def gather(sources: Iterable[Source], count: Count = None, order: Order | None =
         decode(photo, THUMBNAIL_SIDE)  # now, and not after the model has loaded
     if folders:
         at = given.index(folders[0])
-        photos[at:at] = _from_folders(folders, photos, count, order)
+        photos[at:at] = _from_folders(folders, photos, count, order, on_read)
     _require_few(len(photos))
     return _ordered(photos, order) if order and singles else photos
 
@@ -69,6 +84,8 @@ def _located(source: Source, number: int) -> Path | Photo:
             return Photo(name, taken, buffer.getvalue())
         if isinstance(source, bytes | bytearray | memoryview):
             return read_photo(Photo(name, content=bytes(source)))
+        if not hasattr(source, "read"):
+            raise PhotoError(name, f"{source!r:.40} is not a path, bytes, an open file or a PIL image")
         if isinstance(source, io.TextIOBase) or getattr(source, "closed", False):
             raise PhotoError(name, "its file is not open in binary mode")
         if hasattr(source, "seekable") and source.seekable():
@@ -84,19 +101,18 @@ def _require_few(count: int) -> None:
 
 
 def _from_folders(
-    folders: list[Path], singles: list[Photo], count: Count, order: Order | None
+    folders: list[Path], singles: list[Photo], count: Count, order: Order | None, on_read: OnRead
 ) -> list[Photo]:
     """Return the chosen photos of these folders in order, without those that are among `singles`."""
     named = {os.path.realpath(photo.path) for photo in singles}
     paths = {os.path.realpath(path): path for folder in folders for path in sorted(find(folder))}
     readable = []
-    with progress("Reading photos", len(paths)) as advance:
-        for path in (path for target, path in paths.items() if target not in named):
-            try:
-                readable.append(read_photo(path))
-            except PhotoError as error:
-                _skip(error)
-            advance()
+    for done, (target, path) in enumerate(paths.items()):
+        on_read(done, len(paths))
+        try:
+            readable += [] if target in named else [read_photo(path)]
+        except PhotoError as error:
+            _skip(error)
     if count == "all":
         _require_few(len(readable))
     # A damaged file must not count towards the size of a small folder.
@@ -124,6 +140,34 @@ def _ordered(photos: list[Photo], order: Order | None) -> list[Photo]:
             return by_name(photos)
     log.info("Ordered by capture time.")
     return by_time([photo for photo in photos if photo.taken])
+
+
+def by_name(photos: Sequence[Photo]) -> list[Photo]:
+    """Sort by name, so that IMG_2 comes before IMG_10, in any letter case."""
+    photos = sorted(photos, key=lambda photo: photo.path)  # settles IMG_01 against IMG_1
+    return natsorted(photos, key=lambda photo: photo.path, alg=ns.PATH | ns.IGNORECASE)
+
+
+def by_time(photos: Sequence[Photo]) -> list[Photo]:
+    """Sort photos that all have a time. One with no zone takes that of the nearest photo that has one."""
+    times = {photo.path: photo.taken for photo in photos if photo.taken}
+    zoned = sorted((time for time in times.values() if time.tzinfo), key=_wall_clock)
+
+    def instant(photo: Photo) -> datetime:
+        time = times[photo.path]
+        if time.tzinfo:
+            return time
+        at = bisect(zoned, time, key=_wall_clock)
+        near = min(
+            zoned[max(0, at - 1) : at + 1], key=lambda other: abs(_wall_clock(other) - time), default=None
+        )
+        return time.replace(tzinfo=near.tzinfo if near else UTC)
+
+    return sorted(by_name(photos), key=instant)
+
+
+def _wall_clock(time: datetime) -> datetime:
+    return time.replace(tzinfo=None)
 
 
 def _choose(photos: list[Photo], count: int) -> list[Photo]:

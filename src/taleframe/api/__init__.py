@@ -1,10 +1,11 @@
 """The public functions. Each imports what it needs on first use, so that `import taleframe` is instant."""
 
-from taleframe.api.albums import Model, find_topics, load, tell
 from taleframe.api.documents import export
 from taleframe.api.experiments import check, generate, run_sweep, train
 from taleframe.api.scores import score
 from taleframe.api.studies import create_study, report_study
+from taleframe.api.telling import Model, load, tell
+from taleframe.api.topics import find_topics
 
 __all__ = [
     "Model",

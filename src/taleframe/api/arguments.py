@@ -1,86 +1,101 @@
-"""From the public functions' arguments to what the layers below take."""
+"""Checking the public functions' arguments against their annotations, with pydantic."""
 
+import inspect
 import os
-from collections.abc import Iterable
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache, wraps
+from types import UnionType
+from typing import TYPE_CHECKING, Annotated, Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
 
-from taleframe.errors import BackEndError, TaleframeError, one_of
-from taleframe.files import StrPath, user_path
-from taleframe.progress import log
-from taleframe.story import Story
-from taleframe.text import one_line
+from annotated_types import Ge
+
+from taleframe.errors import ArgumentError, TaleframeError
 
 if TYPE_CHECKING:
-    from taleframe.storytellers.folder import ModelFolder
-    from taleframe.storytellers.teller import Teller
+    from pydantic import TypeAdapter
 
-MAX_TITLE_CHARACTERS = 300
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
 
-
-def untold(
-    sources: StrPath | Iterable[StrPath],
-    title: str | None,
-    count: int | str | None,
-    order: str | None,
-    keep: Iterable[str] = (),
-) -> Story:
-    from taleframe.album.gather import gather
-
-    title = one_line(title or "")
-    if len(title) > MAX_TITLE_CHARACTERS:
-        raise TaleframeError(f"The title is over the limit of {MAX_TITLE_CHARACTERS} characters. Shorten it.")
-    paths = [
-        user_path(source) for source in ([sources] if isinstance(sources, str | os.PathLike) else sources)
-    ]
-    photos = [photo.path for photo in gather(paths, _count(count), _order(order))]
-    if len(kept := passages(keep)) > len(photos):
-        raise TaleframeError(f"There are {len(kept)} passages to keep, but {len(photos)} photos. Keep fewer.")
-    name = paths[0].resolve().name if paths[0].is_dir() else paths[0].stem
-    return Story(id=name or "story", photos=tuple(photos), sentences=kept, title=title)
+Positive = Annotated[int, Ge(1)]
+NotNegative = Annotated[int, Ge(0)]
 
 
-def _count(count: int | str | None) -> Any:
-    text = str(count).strip().lower()
-    if count is None or text == "all":
-        return count and text
-    if not text.isdecimal() or not 1 <= int(text) <= 500:
-        raise TaleframeError(f"Cannot tell {count!r} photos. Give a number from 1 to 500, or all.")
-    return int(text)
+def checked(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Make a public function raise `TaleframeError` for any argument that does not fit its annotation.
+
+    Choices may be in any letter case, and iterables become lists. An annotation in quotes is left to the
+    function to check. A string in `Annotated` is the remedy to show.
+    """
+    signature = inspect.signature(function)
+
+    @wraps(function)
+    def call(*positional: Any, **keywords: Any) -> Result:
+        try:
+            bound = signature.bind(*positional, **keywords)
+        except TypeError as error:
+            known = ", ".join(name for name in signature.parameters if name != "self")
+            raise ArgumentError(f"Cannot call {function.__name__}: {error}. It takes: {known}.") from None
+        for name, value in bound.arguments.items():
+            hint = signature.parameters[name].annotation
+            if not isinstance(hint, str) and hint is not signature.empty:
+                bound.arguments[name] = _validated(name, value, hint)
+        return function(*bound.args, **bound.kwargs)
+
+    return call
 
 
-def _order(order: str | None) -> Any:
-    return order and one_of("order", order, ("time", "name"))
+def _validated(name: str, value: Any, hint: Any) -> Any:
+    from pydantic import ValidationError
 
-
-def passages(given: Iterable[str]) -> tuple[str, ...]:
-    """A lone string is one passage, not its letters."""
-    return tuple(map(one_line, [given] if isinstance(given, str) else given))
-
-
-def model_folder(model: StrPath) -> "ModelFolder":
-    from taleframe.storytellers.folder import ModelFolder
-
-    return ModelFolder.find(model if isinstance(model, str) else user_path(model))
-
-
-def load_teller(
-    folder: "ModelFolder", device: str, precision: str, base: StrPath | None, *, distributed: bool = False
-) -> "Teller":
-    from taleframe.runtime.devices import Runtime
-    from taleframe.storytellers import storyteller_class
-    from taleframe.storytellers.teller import Teller
-
-    runtime = Runtime.choose(device, precision, has_int8=storyteller_class(folder.kind).has_int8)
-    runtime = runtime.distributed() if distributed else runtime
+    if choices := _choices(hint):
+        value = value.strip().lower() or None if isinstance(value, str) else value
+    elif hint is bool and value is None:
+        value = False
+    elif isinstance(value, Iterator):  # each member of a union would use it up
+        value = list(value)
     try:
-        return Teller(folder, runtime, optional_path(base))
-    except BackEndError as error:
-        if precision.strip().lower() != "auto":
-            raise
-        log.warning("%s Carrying on with that, which is slower.", error)
-        return load_teller(folder, device, "float32", base, distributed=distributed)
+        return _adapter(hint).validate_python(value)
+    except ValidationError as error:
+        remedies = [each for each in getattr(hint, "__metadata__", ()) if isinstance(each, str)]
+        if choices and not remedies:
+            raise TaleframeError(
+                f"There is no {name} {value!r:.60}. Choose one of: {', '.join(choices)}."
+            ) from None
+        problem = max(error.errors(), key=lambda each: len(each["loc"]))  # of the member that came nearest
+        remedy = remedies[0] if remedies else problem["msg"]
+        raise ArgumentError(f"`{name}` cannot be {value!r:.60}. {remedy}.") from None
 
 
-def optional_path(path: StrPath | None) -> Path | None:
-    return None if path is None else user_path(path)
+def _choices(hint: Any) -> list[str]:
+    """Return the literal strings that an annotation allows."""
+    if get_origin(hint) is Literal:
+        return list(get_args(hint))
+    members = get_args(hint) if get_origin(hint) in (Union, UnionType, Annotated) else ()
+    return [choice for member in members for choice in _choices(member)]
+
+
+@cache
+def _adapter(hint: Any) -> "TypeAdapter[Any]":
+    from pydantic import ConfigDict, TypeAdapter  # slow to import, and `--help` does without it
+
+    return TypeAdapter(_eager(hint), config=ConfigDict(arbitrary_types_allowed=True))
+
+
+def _eager(hint: Any) -> Any:
+    """Adapt an annotation, so that pydantic checks iterables at once and copies no path or result."""
+    from pydantic import InstanceOf
+
+    origin = get_origin(hint)
+    members = get_args(hint)
+    if origin in (Union, UnionType):
+        return Union[tuple(map(_eager, members))]  # noqa: UP007
+    if origin is Annotated:
+        return Annotated[_eager(members[0]), *members[1:]]
+    if origin is Iterable:
+        return list[_eager(members[0])]  # type: ignore[misc]
+    if origin is Mapping:
+        return Mapping[members[0], _eager(members[1])]  # type: ignore[valid-type, misc]
+    if origin is os.PathLike or hasattr(hint, "__dataclass_fields__"):
+        return InstanceOf[origin or hint]  # type: ignore[misc]
+    return hint

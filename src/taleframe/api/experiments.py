@@ -2,31 +2,47 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
-from taleframe.api.arguments import load_teller, model_folder, optional_path
-from taleframe.errors import TaleframeError, one_of
-from taleframe.files import StrPath, prepare_output, user_path
-from taleframe.story import Story
+from taleframe.api.arguments import NotNegative, Positive, checked
+from taleframe.api.outputs import check_output
+from taleframe.api.telling import decoding_changes
+from taleframe.decoding import Decoder
+from taleframe.errors import TaleframeError
+from taleframe.files import StrPath, optional_path, user_path
+from taleframe.runtime import Precision
+from taleframe.story import Story, Voice
+from taleframe.writers import open_writer
+from taleframe.writers.base import Send, Writer, require_options
 
 if TYPE_CHECKING:
     from taleframe.corpus.check import Report
 
 
+@checked
 def check(data: StrPath, *, quick: bool = False) -> "Report":
-    """Count what a VIST folder or a stories file holds, and list what is missing or broken.
+    """Count what a data set holds, and list what is missing or broken.
 
-    `quick` reads only the photos' headers.
+    Args:
+        data: A VIST folder or a stories file.
+        quick: Read only the photos' headers.
+
+    Returns:
+        The counts for each split, the faulty records, and the missing and unreadable photos.
+
+    Raises:
+        TaleframeError: There is no data set there, or its files cannot be read.
     """
     from taleframe import corpus
-    from taleframe.album.decode import decode
-    from taleframe.album.order import read_photo
+    from taleframe.album.decode import decode, read_photo
     from taleframe.corpus.check import check
 
     return check(corpus.read(user_path(data)), read_photo if quick else lambda photo: decode(photo, 64))
 
 
+@checked
 def train(
     recipe: StrPath,
     *,
@@ -34,79 +50,122 @@ def train(
     out: StrPath,
     overrides: Mapping[str, object] | None = None,
     device: str = "auto",
-    precision: str = "float32",
+    precision: Precision = "float32",
     features: StrPath | None = None,
 ) -> Path:
-    """Train a recipe, or carry on with it, and return the run folder, which `load` opens.
+    """Train a recipe. After a stop, the same call carries on.
 
-    `overrides` maps keys such as "train.epochs" to values.
+    Args:
+        recipe: A TOML file, or the name of a packaged recipe such as "vlm".
+        data: A VIST folder or a stories file.
+        out: The run's folder.
+        overrides: Changes to the recipe, as in `{"train.epochs": 2}`.
+        device: "auto", "cpu", "cuda", "cuda:1" or "mps". "auto" goes on with the CPU if the GPU fails.
+        precision: "bfloat16" trains in mixed precision.
+        features: The feature store's file. By default it is in the user's cache.
+
+    Returns:
+        The run's folder, which `load` opens.
+
+    Raises:
+        TaleframeError: A setting or the data is wrong, `out` holds another run, or training diverges.
     """
     from taleframe.runtime.devices import Runtime
     from taleframe.training import run
     from taleframe.training.recipe import read_recipe
 
     settings = read_recipe(recipe if isinstance(recipe, str) else user_path(recipe), overrides or {})
-    runtime = Runtime.choose(device, precision).distributed()
-    run.train(settings, user_path(data), user_path(out), runtime, optional_path(features))
+    work = partial(run.train, settings, user_path(data), user_path(out), features=optional_path(features))
+    Runtime.choose(device, precision).distributed().run(work)
     return user_path(out)
 
 
+@checked
 def generate(
-    model: StrPath = "vlm",
+    model: StrPath | Writer | None = None,
     *,
     data: StrPath,
     out: StrPath,
     split: str | None = None,
-    format: str = "jsonl",
-    voice: str | None = None,
-    decoder: str | None = None,
+    format: Literal["jsonl", "challenge"] = "jsonl",
+    voice: Voice | None = None,
+    decoder: Decoder | None = None,
     decoding: Mapping[str, object] | None = None,
     seed: int = 0,
     captions: bool = False,
-    limit: int | None = None,
-    batch_size: int = 8,
+    limit: Positive | None = None,
+    batch_size: Positive = 8,
     device: str = "auto",
-    precision: str = "float32",
+    precision: Precision = "float32",
     base: StrPath | None = None,
     features: StrPath | None = None,
+    endpoint: str | None = None,
+    send: Send = "photos",
 ) -> list[Story]:
-    """Tell every story of a data set into the stories file `out`. After a kill, the same call carries on.
+    """Tell every story of a data set. After a stop, the same call carries on.
 
-    With `captions`, each photo's caption stands in for it. `limit` tells only the first stories.
-    `format` "challenge" writes the submission format of the 2018 VIST challenge instead.
+    Args:
+        model: "vlm" (the default), "prefix", "tarn", or any other that `load` takes.
+        data: A VIST folder or a stories file.
+        out: The file to write. It appears only when it is whole.
+        split: By default VIST's test split, or every row of a stories file.
+        format: A stories file, or the submission format of the 2018 VIST challenge.
+        voice: Who tells the stories. By default each story's own voice, or else "we".
+        decoder: Replaces the model's own decoder.
+        decoding: Changes other decoding settings, as in `{"top_p": 0.8}`.
+        seed: Each story's seed is made from this and its id.
+        captions: Tell from each photo's caption in its place.
+        limit: Tell only the first so many stories.
+        batch_size: How many stories a trained model tells at once. It changes none of them.
+        device: "auto", "cpu", "cuda", "cuda:1" or "mps". "auto" goes on with the CPU if the GPU fails.
+        precision: The type of the model's numbers. Each story records it.
+        base: A local copy of the frozen model, as for `load`.
+        features: The feature store's file. By default it is in the user's cache.
+        endpoint: The URL of an OpenAI-compatible chat server to tell with.
+        send: What the server is sent: small copies of the photos, or descriptions made on this computer.
+
+    Returns:
+        The told stories. Those with a missing or unreadable photo are left out, with a warning.
+
+    Raises:
+        TaleframeError: An argument or the data is wrong, `out` would be lost, or the writer fails.
     """
-    format = one_of("format", format, ("jsonl", "challenge"))
-    data = user_path(data)
-    out = user_path(out)
-    if batch_size < 1 or (limit is not None and limit < 1):
-        raise TaleframeError("The batch size and the limit must be 1 or more.")
-    if out.exists() and not out.is_file():
-        raise TaleframeError(f"{out} is not a file. Write the stories to a new file.")
-    from taleframe.corpus import refuse_overwriting
+    from taleframe import corpus
+    from taleframe.runtime.processes import Processes
+    from taleframe.writers import generation
 
-    refuse_overwriting(out, [data])
-    prepare_output(out)
-    from taleframe.storytellers import generation
-    from taleframe.storytellers.teller import decoding_for, voiced
+    path = user_path(out)
+    if path.exists() and not path.is_file():
+        raise TaleframeError(f"{path} is not a file. Write the stories to a new file.")
+    check_output(path, [data, model, base, features])
+    stories = corpus.stories_to_tell(user_path(data), split, captions, limit)
+    check_output(path, (photo for story in stories for photo in story.photos if photo.name == path.name))
+    store = {"for_data_set": True, "features": optional_path(features)}
+    name, writer = open_writer(model, device, precision, base, endpoint, send, **store)
+    changes = decoding_changes(decoder, decoding)
+    try:
+        require_options(name, writer.options, voice=voice, decoding=changes, seed=seed, captions=captions)
+        writer.settings(changes)  # a wrong setting should not wait for the weights
+        runtime = getattr(writer, "runtime", None)
+        return generation.generate(
+            writer,
+            stories,
+            path,
+            name=name,
+            format=format,
+            voice=voice,
+            decoding=changes,
+            seed=seed,
+            captions=captions,
+            batch_size=batch_size,
+            processes=Processes.launched(runtime and runtime.device),
+        )
+    finally:
+        if writer is not model:
+            writer.close()
 
-    folder = model_folder(model)
-    settings = decoding_for(folder, decoder, decoding or {})
-    stories = generation.stories_to_tell(data, split, captions, limit)
-    stories = [voiced(folder, story, voice) for story in stories]
-    return generation.generate(
-        load_teller(folder, device, precision, base, distributed=True),
-        stories,
-        out,
-        settings,
-        format=format,
-        model=os.fspath(model),
-        seed=seed,
-        captions=captions,
-        batch_size=batch_size,
-        features=optional_path(features),
-    )
 
-
+@checked
 def run_sweep(
     grid: StrPath,
     *,
@@ -119,19 +178,37 @@ def run_sweep(
     overrides: Mapping[str, object] | None = None,
     metrics: str | Iterable[str] | None = None,
     split: str = "test",
-    from_captions: int = 0,
-    batch_size: int = 32,
+    from_captions: NotNegative = 0,
+    batch_size: Positive = 32,
     device: str = "auto",
-    precision: str = "float32",
+    precision: Precision = "float32",
     features: StrPath | None = None,
 ) -> str:
-    """Train, tell and score a grid, or carry on with it, and return its report as Markdown.
+    """Train, tell and score a grid of settings. After a stop, the same call carries on.
 
-    With `dry_run`, return the list of runs instead. `recipe`, `start`, `seeds` and `metrics` replace the
-    grid's own. `overrides` changes every run, or narrows an axis to a value or a list of them.
+    Args:
+        grid: A TOML file, or the name of a packaged grid such as "context".
+        data: A VIST folder or a stories file.
+        out: The folder for runs, stories and reports. Several grids can share one.
+        dry_run: List the runs, and do nothing.
+        recipe: Replaces the grid's base recipe.
+        start: A recipe to train once, for the runs to start from.
+        seeds: Each run is made once for each seed.
+        overrides: Changes every run, or narrows an axis to a value or a list of them.
+        metrics: Replaces the grid's metrics.
+        split: The split to tell from its photos.
+        from_captions: Also tell so many validation sequences from their captions.
+        batch_size: How many stories are told at once.
+        device: "auto", "cpu", "cuda", "cuda:1" or "mps". "auto" goes on with the CPU if the GPU fails.
+        precision: "bfloat16" trains in mixed precision.
+        features: The feature store's file. By default it is in the user's cache.
+
+    Returns:
+        The report in Markdown or, with `dry_run`, the list of runs.
+
+    Raises:
+        TaleframeError: A setting or the data is wrong, `out` is not a sweep, or a run fails.
     """
-    if batch_size < 1 or from_captions < 0:
-        raise TaleframeError("The batch size must be 1 or more, and the count of sequences 0 or more.")
     from taleframe.runtime.devices import Runtime
     from taleframe.sweep.grid import read_grid
     from taleframe.sweep.run import Sweep
@@ -143,6 +220,9 @@ def run_sweep(
     }
     found = read_grid(grid if isinstance(grid, str) else user_path(grid), replaced, overrides or {})
     trials = trials_of(user_path(data), split, from_captions)
-    runtime = Runtime.choose(device, precision)
-    sweep = Sweep(found, user_path(data), user_path(out), trials, runtime, optional_path(features))
-    return sweep.listing() if dry_run else sweep.carry_out(batch_size)
+
+    def sweep(runtime: Runtime) -> str:
+        planned = Sweep(found, user_path(data), user_path(out), trials, runtime, optional_path(features))
+        return planned.listing() if dry_run else planned.carry_out(batch_size)
+
+    return Runtime.choose(device, precision).run(sweep)

@@ -3,15 +3,17 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from taleframe.api.arguments import optional_path
+from taleframe.api.arguments import checked
 from taleframe.errors import TaleframeError
-from taleframe.files import StrPath, user_path
+from taleframe.files import StrPath, optional_path, user_path
+from taleframe.story import Story
 from taleframe.study.results import StudyReport
 from taleframe.text import one_line
 
-Systems = Iterable[StrPath] | Mapping[str, Any]
+Systems = StrPath | Story | Iterable[StrPath | Story] | Mapping[Any, Any]
 
 
+@checked
 def create_study(
     systems: Systems,
     *,
@@ -26,10 +28,26 @@ def create_study(
     practice: StrPath | None = None,
     code: str | None = None,
 ) -> int:
-    """Lay out a balanced rating study in the folder `out`, and return how many raters it needs.
+    """Lay out a balanced rating study.
 
-    `systems` are as for `score`, and "human" stands for the data set's own stories. Each story gets `ratings`
-    ratings. A rater has `per_rater` stories: 32, or the nearest count below it that can be balanced.
+    Args:
+        systems: Files or a mapping, as for `score`. "human" stands for the data set's own stories.
+        data: A VIST folder or a stories file, which holds the photos.
+        out: A new folder for the study.
+        split: By default VIST's test split, or every row of a stories file.
+        sequences: How many photo sequences to sample.
+        ratings: How many ratings each story gets.
+        per_rater: How many stories a rater has. By default 32, or the nearest below that can be balanced.
+        seed: For the sample and the design.
+        texts: A TOML file with your own consent text and others.
+        practice: A stories file of practice stories.
+        code: The completion code. By default it is random.
+
+    Returns:
+        How many raters the study needs.
+
+    Raises:
+        TaleframeError: A file cannot be read, the design cannot be balanced, or `out` is not empty.
     """
     from taleframe.progress import log
     from taleframe.study.create import create
@@ -55,6 +73,7 @@ def create_study(
     return design.raters
 
 
+@checked
 def report_study(
     source: StrPath,
     *,
@@ -66,10 +85,23 @@ def report_study(
     without_flagged: bool = False,
     device: str = "auto",
 ) -> StudyReport:
-    """Analyse a study folder or a ratings file. `export` writes the result.
+    """Analyse a study's ratings, and correlate metrics with its scales.
 
-    A study holds its stories, so `metrics` are correlated with its scales. A file needs `stories` and `data`.
-    `models` is as for `score`.
+    Args:
+        source: A study's folder, or a ratings file in CSV.
+        stories: For a ratings file, the systems' stories, as for `create_study`. A study holds its own.
+        data: For a ratings file, the data set.
+        split: By default VIST's test split, or every row of a stories file.
+        metrics: The metrics to correlate, as for `score`.
+        models: For a metric, a Hub id or a folder that replaces its paper's model.
+        without_flagged: Leave out the raters who are flagged.
+        device: Where the metrics' models run: "auto", "cpu", "cuda", "cuda:1" or "mps".
+
+    Returns:
+        Means, tests, agreement and flagged raters, which `export` writes.
+
+    Raises:
+        TaleframeError: A file cannot be read, or there are no ratings.
     """
     from taleframe.metrics import metric_names, request
     from taleframe.metrics.base import Options
@@ -82,12 +114,12 @@ def report_study(
     names = metric_names(metrics)
     if path.is_dir():
         if stories or data:
-            raise TaleframeError("A study holds its own stories. Leave out --stories and --data.")
+            raise TaleframeError("A study holds its own stories. Leave out `stories` and `data`.")
         with Store(path, study := Study.open(path)) as store:
             ratings = store.ratings()
             told = measures.material_of(path, study)
     elif (stories or data or metrics) and not (stories and data):
-        raise TaleframeError("To correlate metrics with a ratings file, give both --stories and --data.")
+        raise TaleframeError("To correlate metrics with a ratings file, give both `stories` and `data`.")
     else:
         ratings = read_csv(path)
         told = material.gather(stories, user_path(data), split) if data else []

@@ -2,9 +2,10 @@
 
 import gc
 import logging
+import re
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -41,37 +42,49 @@ def _root(
         raise typer.Exit
 
 
-class _ToStandardError(logging.Handler):
+class _Messages(logging.Handler):
+    """Prints to standard error, with the API's arguments spelt as the invoked command's flags."""
+
+    def __init__(self, command: Any, arguments: Sequence[str]) -> None:
+        super().__init__()
+        for word in arguments[:2]:  # as in "study create"
+            command = getattr(command, "commands", {}).get(word, command)
+        flags = {option.name: max(option.opts, key=len) for option in command.params}
+        self._flags = {name: flag for name, flag in flags.items() if flag.startswith("--")}
+
     def emit(self, record: logging.LogRecord) -> None:
-        _say(record.getMessage())
+        self.say(record.getMessage())
 
-
-def _say(message: str) -> None:
-    print(one_line(message), file=sys.stderr)  # looked up each time: a progress bar swaps it
+    def say(self, message: str) -> None:
+        message = re.sub(r"`(\w+)`", lambda name: self._flags.get(name[1], name[0]), message)
+        print(one_line(message), file=sys.stderr)  # looked up each time: a progress bar swaps it
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A user's mistake ends in one line, with no traceback."""
+    command = typer.main.get_command(app)
+    messages = _Messages(command, sys.argv[1:] if arguments is None else arguments)
     log = logging.getLogger("taleframe")
-    handler = _ToStandardError()
-    log.addHandler(handler)
+    log.addHandler(messages)
     log.setLevel(logging.INFO)
     try:
-        return typer.main.get_command(app).main(arguments, "taleframe", standalone_mode=False) or 0
+        return command.main(arguments, "taleframe", standalone_mode=False) or 0
     except TaleframeError as error:
-        _say(f"Error: {error}")
+        messages.say(f"Error: {error}")
     except typer.TyperException as error:
-        _say(f"Error: {error.format_message().rstrip('.')}. See `taleframe --help`.")
+        messages.say(f"Error: {error.format_message().rstrip('.')}. See `taleframe --help`.")
         return 2
     except OSError as error:
-        _say(f"Error: {error.filename or 'A file'}: {first_line(error)}. Check the path and the free space.")
+        messages.say(
+            f"Error: {error.filename or 'A file'}: {first_line(error)}. Check the path and the free space."
+        )
     finally:
-        log.removeHandler(handler)
+        log.removeHandler(messages)
     return 1
 
 
 def run() -> int:
-    """`main`, as a whole process. Searching torch's objects for garbage would add half a second to it."""
+    """Run `main` as a whole process. Searching torch's objects for garbage would add half a second to it."""
     gc.set_threshold(50_000)
     status = main()
     gc.freeze()

@@ -1,5 +1,5 @@
 import logging
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Option
 
@@ -9,11 +9,14 @@ from taleframe.cli import options
 
 def generate(
     data: options.Data,
-    output: Annotated[str, Option("-o", "--output", metavar="FILE", help="The stories file to write.")],
-    model: options.Model = "vlm",
+    out: Annotated[str, Option("-o", "--output", metavar="FILE", help="The stories file to write.")],
+    model: options.Model = None,
+    endpoint: options.Endpoint = None,
+    send: options.Send = "photos",
     split: options.Split = None,
     format: Annotated[
-        str, Option(metavar="jsonl|challenge", help="A stories file, or the 2018 VIST challenge's.")
+        Literal["jsonl", "challenge"],
+        options.choice("jsonl|challenge", "A stories file, or the 2018 VIST challenge's."),
     ] = "jsonl",
     voice: options.Voice = None,
     decoder: options.Decoder = None,
@@ -31,7 +34,7 @@ def generate(
     stories = api.generate(
         model,
         data=data,
-        out=output,
+        out=out,
         split=split,
         format=format,
         voice=voice,
@@ -45,6 +48,8 @@ def generate(
         precision=precision,
         base=base,
         features=features,
+        endpoint=endpoint,
+        send=send,
     )
     noun = "story" if len(stories) == 1 else "stories"
-    logging.getLogger("taleframe").info("Wrote %d %s to %s.", len(stories), noun, output)
+    logging.getLogger("taleframe").info("Wrote %d %s to %s.", len(stories), noun, out)

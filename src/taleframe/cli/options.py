@@ -3,28 +3,48 @@
 import logging
 import sys
 import tomllib
-from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
+from taleframe import decoding, runtime, story
+from taleframe.api.documents import choose_format, formats_of
+from taleframe.api.outputs import check_output
 from taleframe.errors import TaleframeError
-from taleframe.files import StrPath, prepare_output
+from taleframe.files import optional_path
+from taleframe.writers import base as writers
+
+
+def choice(metavar: str, help: str) -> Any:
+    """Make an option for a literal. The API checks it, so that any letter case is taken."""
+    return Option(metavar=metavar, help=help, parser=str)
+
 
 Model = Annotated[
-    str, Option("--model", metavar="MODEL", help="vlm, prefix, tarn, a run folder or a Hub id.")
+    str | None,
+    Option(
+        "--model",
+        metavar="MODEL",
+        help="vlm (the default), prefix, tarn, a run folder, a Hub id, a plugin, or a server's model.",
+    ),
+]
+Endpoint = Annotated[
+    str | None,
+    Option(metavar="URL", help="Tell with this OpenAI-compatible server. Its key is TALEFRAME_API_KEY."),
+]
+Send = Annotated[
+    writers.Send,
+    choice("photos|descriptions", "What the server is sent. Descriptions are made on this computer."),
 ]
 Data = Annotated[str, Option("--data", metavar="DATA", help="A VIST folder or a stories file.")]
 Split = Annotated[str | None, Option(metavar="NAME", help="[default: test for VIST, else every row]")]
 Output = Annotated[Path | None, Option("-o", "--output", metavar="FILE", help="Write to this file.")]
-Photos = Annotated[
-    str | None, Option(metavar="N|all", help="How many to choose. [default: 5 from a folder of over 8]")
-]
-Voice = Annotated[str | None, Option(metavar="we|i|they", help="Who tells the story. [default: we]")]
+Photos = Annotated[Any, choice("N|all", "How many to choose. [default: 5 from a folder of over 8]")]
+Voice = Annotated[story.Voice | None, choice("we|i|they", "Who tells the story. [default: we]")]
 Decoder = Annotated[
-    str | None,
-    Option(metavar="NAME", help="greedy, beam, top-k, nucleus or contrastive. [default: the model's own]"),
+    decoding.Decoder | None,
+    choice("NAME", "greedy, beam, top-k, nucleus or contrastive. [default: the model's own]"),
 ]
 Decoding = Annotated[
     list[str] | None,
@@ -33,7 +53,7 @@ Decoding = Annotated[
 Seed = Annotated[int, Option(metavar="N", help="For top-k and nucleus: another seed gives another story.")]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:1 or mps.")]
 Precision = Annotated[
-    str, Option(metavar="NAME", help="float32, bfloat16, int8 (vlm on a CPU), or auto for the fastest.")
+    runtime.Precision, choice("NAME", "float32, bfloat16, int8 (vlm on a CPU), or auto for the fastest.")
 ]
 Base = Annotated[
     str | None,
@@ -51,7 +71,7 @@ Features = Annotated[str | None, Option(metavar="FILE", help="The feature store.
 
 
 def assignments(pairs: list[str] | None) -> dict[str, object]:
-    """`--set` values are TOML. Whatever is not valid TOML is a string, so names need no quotes."""
+    """Read `--set` pairs. A value is TOML if it is valid as such, and else a string that needs no quotes."""
     values: dict[str, object] = {}
     for pair in pairs or []:
         key, equals, text = (part.strip() for part in pair.partition("="))
@@ -65,24 +85,22 @@ def assignments(pairs: list[str] | None) -> dict[str, object]:
 
 
 def metric_models(pairs: list[str] | None) -> dict[str, str]:
+    """Read `--model METRIC=NAME` pairs."""
     if wrong := [pair for pair in pairs or [] if not all(pair.partition("="))]:
         raise TaleframeError(f"Cannot read --model {wrong[0]}. Write it as --model METRIC=NAME.")
     return dict(pair.partition("=")[::2] for pair in pairs or [])
 
 
-def planned(format: str | None, file: Path | None, formats: Collection[str], *inputs: StrPath | None) -> str:
-    """The format to write. It refuses a bad `file` now, so that the mistake does not cost the work."""
-    from taleframe.corpus import refuse_overwriting
-    from taleframe.render.formats import choose
-
-    chosen = choose(format, file, formats)
-    if file:
-        refuse_overwriting(file, map(Path, filter(None, inputs)))
-        prepare_output(file)
+def output_format(kind: type, format: str | None, file: Path | None, *inputs: object) -> Any:
+    """Return the format for this kind of result. A bad `file` is refused now, before it costs the work."""
+    chosen = choose_format(format, file, formats_of(kind))
+    if path := optional_path(file):
+        check_output(path, inputs, one_story=kind is story.Story)
     return chosen
 
 
 def deliver(result: str, written_to: Path | None) -> None:
+    """Print the result, or only where it was written."""
     if written_to:
         logging.getLogger("taleframe").info("Wrote %s.", written_to)
     else:
@@ -90,6 +108,6 @@ def deliver(result: str, written_to: Path | None) -> None:
 
 
 def show(result: str) -> None:
-    """In UTF-8 whatever the locale, since the formats promise it."""
+    """Print in UTF-8 whatever the locale, since the formats promise it."""
     sys.stdout.buffer.write(result.encode(errors="backslashreplace"))
     sys.stdout.buffer.flush()

@@ -1,11 +1,12 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 from taleframe import api
 from taleframe.cli import options
-from taleframe.files import write_atomically
+from taleframe.files import user_path, write_atomically
+from taleframe.metrics.results import Scores
 
 
 def score(
@@ -13,7 +14,8 @@ def score(
     data: options.Data,
     split: options.Split = None,
     protocol: Annotated[
-        str | None, Option(metavar="album|sequence", help="[default: album for VIST, else sequence]")
+        Literal["album", "sequence"] | None,
+        options.choice("album|sequence", "[default: album for VIST, else sequence]"),
     ] = None,
     metrics: Annotated[
         list[str] | None,
@@ -24,7 +26,7 @@ def score(
     subset: Annotated[bool, Option("--subset", help="Score the items that all the systems have.")] = False,
     baselines: Annotated[bool, Option("--baselines", help="Add a constant story and a human one.")] = False,
     idf: Annotated[
-        str, Option(metavar="split|evaluated", help="The items that CIDEr's idf counts.")
+        Literal["split", "evaluated"], options.choice("split|evaluated", "The items that CIDEr's idf counts.")
     ] = "split",
     punctuation: Annotated[bool, Option(help="Whether punctuation marks count as tokens.")] = True,
     models: options.MetricModels = None,
@@ -46,8 +48,8 @@ def score(
     """Score stories, with intervals and a paired test of each system against the first."""
     from taleframe.render import scores
 
-    format = options.planned(format, output, scores.FORMATS, *stories, data)
-    options.planned(None, per_item, scores.FORMATS, *stories, data, output)
+    chosen = options.output_format(Scores, format, output, *stories, data)
+    options.output_format(Scores, None, per_item, *stories, data, output)
     result = api.score(
         stories,
         data=data,
@@ -66,6 +68,6 @@ def score(
         device=device,
         precision=precision,
     )
-    options.deliver(api.export(result, output, format=format), output)
+    options.deliver(api.export(result, output, format=chosen), output)
     if per_item:
-        write_atomically(per_item, scores.per_item(result, per_item))
+        write_atomically(user_path(per_item), scores.per_item(result, per_item))

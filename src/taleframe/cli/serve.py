@@ -13,6 +13,8 @@ def serve(
             "--model", metavar="MODEL", help="One to offer; repeat it for more. [default: the three shipped]"
         ),
     ] = None,
+    endpoint: options.Endpoint = None,
+    send: options.Send = "photos",
     host: options.Host = "127.0.0.1",
     port: options.Port = 8000,
     allow_hosts: options.AllowHosts = None,
@@ -22,11 +24,13 @@ def serve(
 ) -> None:
     """Open a page for telling stories. On a network it needs a token, from TALEFRAME_TOKEN or at random."""
     web.serve(
-        models or web.SHIPPED,
+        models or None,
         host=host,
         port=port,
         allow_hosts=allow_hosts or (),
         device=device,
         precision=precision,
         base=base,
+        endpoint=endpoint,
+        send=send,
     )

@@ -1,10 +1,10 @@
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, Typer
 
 from taleframe import api, web
 from taleframe.cli import options
+from taleframe.study.results import StudyReport
 
 study = Typer(rich_markup_mode=None, help="Have people rate stories: create a study, serve it, report on it.")
 
@@ -84,11 +84,7 @@ def report(
     device: options.Device = "auto",
 ) -> None:
     """Give means, tests, agreement and flagged raters, for a study or a ratings file."""
-    from taleframe.study.documents import FORMATS
-    from taleframe.study.folder import RATINGS, RECORD, TEXTS
-
-    own = [Path(source, name) for name in ("", RATINGS, RECORD, TEXTS)]
-    format = options.planned(format, output, FORMATS, *own, data, *(stories or []))
+    chosen = options.output_format(StudyReport, format, output, source, data, *(stories or []))
     found = api.report_study(
         source,
         stories=stories,
@@ -99,4 +95,4 @@ def report(
         without_flagged=without_flagged,
         device=device,
     )
-    options.deliver(api.export(found, output, format=format), output)
+    options.deliver(api.export(found, output, format=chosen), output)

@@ -4,6 +4,7 @@ from typer import Argument, Option
 
 from taleframe import api
 from taleframe.cli import options
+from taleframe.topics.found import Topics
 
 
 def topics(
@@ -31,9 +32,7 @@ def topics(
     precision: options.Precision = "float32",
 ) -> None:
     """Say what an album is about, or every story of a data set."""
-    from taleframe.render.topics import FORMATS
-
-    format = options.planned(format, output, FORMATS, data, candidates)
+    chosen = options.output_format(Topics, format, output, *(sources or []), data, candidates, encoder)
     found = api.find_topics(
         sources or None,
         data=data,
@@ -46,4 +45,4 @@ def topics(
         device=device,
         precision=precision,
     )
-    options.deliver(api.export(found, output, format=format), output)
+    options.deliver(api.export(found, output, format=chosen), output)

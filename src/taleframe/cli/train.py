@@ -25,5 +25,5 @@ def train(
     run = api.train(
         recipe, data=data, out=out, overrides=changes, device=device, precision=precision, features=features
     )
-    if log.isEnabledFor(logging.INFO):  # of several processes, only the leader
+    if log.isEnabledFor(logging.INFO):  # of several processes, only the main one
         options.show(f"{run}\n")

@@ -1,7 +1,8 @@
-"""What a reader of a data set returns."""
+"""The kinds of data set, and what their readers return."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from taleframe.errors import TaleframeError, a_few
 from taleframe.progress import log
@@ -10,8 +11,13 @@ from taleframe.story import Story
 _SPLIT_NAMES = {"training": "train", "validation": "val", "valid": "val", "dev": "val", "testing": "test"}
 
 
+def kind_of(data: Path) -> Literal["vist", "stories file"]:
+    """Return the kind of the data set at this path."""
+    return "vist" if data.is_dir() else "stories file"
+
+
 def split_name(name: str) -> str:
-    """One spelling for each split."""
+    """Return the usual spelling of a split's name."""
     name = name.strip().lower()
     return _SPLIT_NAMES.get(name, name)
 
@@ -27,10 +33,11 @@ class Corpus:
 
     @property
     def usable(self) -> bool:
-        """A user must mend a bad line of their own file. VIST is not theirs, so its faults are skipped."""
-        return not self.faults or self.path.is_dir()
+        """Whether it can be used. Faults in a user's own file must be mended; VIST's are skipped."""
+        return not self.faults or kind_of(self.path) == "vist"
 
     def require_sound(self) -> None:
+        """Raise the first fault unless it is usable, and warn of any that were skipped."""
         if not self.usable:
             others = f" `taleframe check` lists all {len(self.faults)}." if len(self.faults) > 1 else ""
             raise TaleframeError(f"{self.faults[0]}. Mend or remove that line.{others}")

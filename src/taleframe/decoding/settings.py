@@ -1,13 +1,19 @@
 """Decoding settings. The defaults are those of Song, Paperno and Gatt (2024)."""
 
-from pydantic import Field, field_validator
+from functools import partial
+from typing import Annotated, get_args
 
+from pydantic import BeforeValidator, Field
+
+from taleframe.decoding import Decoder
 from taleframe.errors import one_of
 from taleframe.settings import Settings
 
 
 class Decoding(Settings):
-    decoder: str = "greedy"
+    decoder: Annotated[Decoder, BeforeValidator(partial(one_of, "decoder", choices=get_args(Decoder)))] = (
+        "greedy"
+    )
     max_tokens: int = Field(default=30, ge=1, le=512)  # for one passage, its end token included
     min_tokens: int = Field(default=0, ge=0)
     temperature: float = Field(default=1.0, gt=0)
@@ -24,10 +30,3 @@ class Decoding(Settings):
     whole_passages: bool = False  # every passage ends with closing punctuation, inside the limit
     one_sentence: bool = False  # and, with whole_passages, ends at its first
     guidance: float = Field(default=0.0, ge=0)  # how much to favour words that the photo makes likelier
-
-    @field_validator("decoder")
-    @classmethod
-    def _known(cls, name: str) -> str:
-        from taleframe.decoding.choosers import CHOOSERS  # which imports these settings
-
-        return one_of("decoder", name, CHOOSERS)

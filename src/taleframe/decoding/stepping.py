@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from taleframe.encoders.store import Feature
+from taleframe.encoders.features import Feature
 
 Tokens = tuple[int, ...]
 

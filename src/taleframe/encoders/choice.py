@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from taleframe.encoders.base import JointEncoder, PooledEncoder, TextEncoder
 from taleframe.encoders.image_text import JOINT_KINDS, ImageText
 from taleframe.encoders.open_clip import SCHEME, OpenClip
 from taleframe.encoders.resnet import ResNet
 from taleframe.encoders.sentence import SentenceEncoder
-from taleframe.encoders.store import JointEncoder, PooledEncoder, TextEncoder
 from taleframe.errors import TaleframeError
 from taleframe.files import read_json
 from taleframe.runtime.devices import Runtime

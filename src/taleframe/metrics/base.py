@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from taleframe.metrics.ngrams import NGrams
+from taleframe.runtime import Precision
 from taleframe.text import reading_form, sentences_of
 
 Array = NDArray[np.float64]
@@ -62,7 +63,7 @@ class Options:
     timeout: float = 60  # for Java's silence
     spice: Path | None = None
     device: str = "auto"
-    precision: str = "float32"
+    precision: Precision = "float32"
 
 
 @dataclass(frozen=True)

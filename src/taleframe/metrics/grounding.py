@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from taleframe.encoders.features import Feature
 from taleframe.encoders.image_text import ImageText
-from taleframe.encoders.store import Feature, FeatureStore
+from taleframe.encoders.store import FeatureStore
 from taleframe.errors import TaleframeError
 from taleframe.metrics.base import Evaluation, Item
 from taleframe.metrics.models import Choice
@@ -36,7 +37,7 @@ class Grounding:
         encoder = ImageText(choice.name, choice.runtime, choice.remedy)
         self.signature = choice.signature()
         texts = list(dict.fromkeys(text for item in items for text in texts_of(item))) or [""]
-        with FeatureStore.on_disk(encoder) as store:
+        with FeatureStore(encoder) as store:
             features = _from_captions(items, store) if by_captions else _from_photos(items, store)
             self._photos = {photo: _unit(feature) for photo, feature in features.items()}
             self._texts = {text: _unit(feature) for text, feature in store.fill_texts(texts).items()}

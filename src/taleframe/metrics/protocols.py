@@ -12,6 +12,7 @@ from pathlib import Path
 
 from natsort import natsorted
 
+from taleframe.corpus import kind_of
 from taleframe.corpus.outputs import SystemStory
 from taleframe.errors import TaleframeError, a_few, one_of
 from taleframe.progress import log
@@ -22,7 +23,9 @@ PROTOCOLS = ("album", "sequence")
 
 def protocol_for(asked: str | None, data: Path | None) -> str:
     """By default `album` for VIST, whose papers use it, and otherwise `sequence`."""
-    return one_of("protocol", asked or ("album" if data and data.is_dir() else "sequence"), PROTOCOLS)
+    return one_of(
+        "protocol", asked or ("album" if data and kind_of(data) == "vist" else "sequence"), PROTOCOLS
+    )
 
 
 class Protocol:

@@ -45,4 +45,4 @@ class Setup:
     def phrases(self) -> FeatureStore:
         """The vectors of topics. They are cached on disk, so a phrase is encoded once for all runs."""
         encoder = load_text(self.settings.phrase_encoder, self.runtime, self.remedy("phrase_encoder"))
-        return self.open.enter_context(FeatureStore.on_disk(encoder))
+        return self.open.enter_context(FeatureStore(encoder))

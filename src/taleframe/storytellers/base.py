@@ -1,8 +1,10 @@
-"""The storyteller interface: all that the trainer and the decoders know about a model."""
+"""The storyteller interface: all that the trainer and the decoders know about a trainable model.
+
+`writers.trained` makes any storyteller a writer.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -12,9 +14,10 @@ from torch import Tensor, nn
 
 from taleframe.decoding.filters import Filter
 from taleframe.decoding.stepping import Stepper, Tokens, Vocabulary
-from taleframe.encoders.store import Encoder, FeatureStore
-from taleframe.encoders.store import View as View
-from taleframe.encoders.views import Encoded as Encoded
+from taleframe.encoders.base import Encoder
+from taleframe.encoders.features import Encoded as Encoded
+from taleframe.encoders.features import FeatureCache
+from taleframe.encoders.features import View as View
 from taleframe.errors import TaleframeError
 from taleframe.runtime.devices import Runtime
 from taleframe.runtime.processes import SINGLE_PROCESS, Processes
@@ -37,6 +40,8 @@ class Prompt:
 
 @dataclass(frozen=True)
 class Example:
+    """A prompt with the passages to learn for it."""
+
     prompt: Prompt
     passages: tuple[str, ...]
     context_only: frozenset[int] = frozenset()  # passages that are read but not learnt
@@ -49,18 +54,19 @@ Loss = Callable[["Storyteller", Sequence[Example]], tuple[Tensor, int]]  # a sum
 
 
 def learnt(storyteller: "Storyteller", examples: Sequence[Example]) -> list[Tensor]:
-    """The tokens' log-probabilities, for each passage that is more than context."""
+    """Return the tokens' log-probabilities, for each passage that is more than context."""
     scored = zip(examples, storyteller.log_probs(examples), strict=True)
     return [own for each, story in scored for at, own in enumerate(story) if at not in each.context_only]
 
 
 def likelihood(storyteller: "Storyteller", examples: Sequence[Example]) -> tuple[Tensor, int]:
-    """Cross-entropy for each token of the passages."""
+    """Return the passages' summed cross-entropy, and their count of tokens."""
     tokens = torch.cat(learnt(storyteller, examples))
     return -tokens.sum(), len(tokens)
 
 
 def require_some(left: Sized) -> None:
+    """Raise an error if nothing is left to train on."""
     if not len(left):
         raise TaleframeError("No story is left to train on. See the lines above, and `taleframe check`.")
 
@@ -92,61 +98,47 @@ class Plan:
 
     @property
     def corpora(self) -> list[Sequence[Example]]:
-        """The stages' examples for training and for validation. What several share comes once."""
+        """The stages' training and validation sets. One that several stages share comes once."""
         return list({id(own): own for s in self.stages for own in (s.examples, s.validation)}.values())
 
 
 class Storyteller(nn.Module, ABC):
+    """A trainable model. A new one is a folder with a subclass, and one line in `folder.KINDS`."""
+
     ModelSettings: ClassVar[type[Settings]]  # a recipe's [model] table
     DataSettings: ClassVar[type[Settings]]  # and its [data] table
-    voices: ClassVar[tuple[str, ...]] = ()  # the first is the default
+    has_voices: ClassVar[bool] = False  # a prompt's voice sets who tells the story
     has_int8: ClassVar[bool] = False  # a back end for telling on a CPU
     joins_processes: ClassVar[bool] = False  # a loss of its own uses `processes`
     shared_with_start: ClassVar[tuple[str, ...]]  # the model settings in which a run must equal its start
 
     encoder: Encoder
     vocabulary: Vocabulary
-    store: FeatureStore  # while `using` it
-    processes: Processes = (
-        SINGLE_PROCESS  # the processes that are working out the same loss, each on its own examples
-    )
+    store: FeatureCache  # for the vectors of photos and texts; whoever runs the storyteller sets it
+    processes: Processes = SINGLE_PROCESS  # those that work out one loss, each on its own examples
     reads_captions = True  # in place of photos
 
-    @contextmanager
-    def using(self, store: FeatureStore) -> Iterator[FeatureStore]:
-        """Keep the vectors of texts in this store, which is closed afterwards."""
-        with store, self.borrowing(store):
-            yield store
-
-    @contextmanager
-    def borrowing(self, store: FeatureStore) -> Iterator[None]:
-        self.store = store
-        try:
-            yield
-        finally:
-            del self.store
-
-    def heading(self, story: Story) -> str:
-        """What a prompt's title holds."""
-        return story.title
+    def heading(self, title: str, description: str) -> str:
+        """Return the text for a prompt's title, from an album's title and description."""
+        return title
 
     # Making, saving and loading
 
     @classmethod
     @abstractmethod
     def create(cls, settings: Any, runtime: Runtime) -> Self:
-        """An untrained storyteller, in which only what is to be trained requires a gradient."""
+        """Make an untrained storyteller, in which only what is to be trained requires a gradient."""
 
     @classmethod
     @abstractmethod
     def restore(
         cls, config: dict[str, Any], weights: dict[str, Tensor], runtime: Runtime, base: Path | None
     ) -> Self:
-        """A storyteller for telling, from what `config` and `weights` gave. `base` holds its frozen model."""
+        """Load a storyteller for telling. `base` is a local copy of its frozen model."""
 
     @abstractmethod
     def config(self) -> dict[str, Any]:
-        """Its settings, frozen models and preprocessing."""
+        """Return its settings, frozen models and preprocessing, for config.json."""
 
     @abstractmethod
     def require_compatible(self, config: dict[str, Any]) -> None:
@@ -157,13 +149,13 @@ class Storyteller(nn.Module, ABC):
 
     @abstractmethod
     def weights(self) -> dict[str, Tensor]:
-        """The trained and fitted tensors themselves, under the names that they are stored by."""
+        """Return the trained and fitted tensors, not copies, by their stored names."""
 
     # Training
 
     @torch.no_grad()
     def adopt(self, weights: Mapping[str, Tensor]) -> None:
-        """Carry on from another model's weights."""
+        """Copy another model's weights into this one."""
         ours = self.weights()
         require_shapes(weights, {name: tuple(weight.shape) for name, weight in ours.items()})
         for name, weight in ours.items():
@@ -178,42 +170,45 @@ class Storyteller(nn.Module, ABC):
         settings: Any,
         epochs: int,
         seed: int,
-    ) -> Plan: ...
+    ) -> Plan:
+        """Make the examples and the stages of a run."""
 
     def calibrate(self, plan: Plan, settings: Any, *, adopted: bool) -> None:
         """Before the first step, fit whatever is not learnt by gradient."""
 
     @abstractmethod
     def log_probs(self, examples: Sequence[Example]) -> list[list[Tensor]]:
-        """For each passage of each example, its tokens' differentiable log-probabilities, end included.
+        """Return differentiable log-probabilities for the tokens of each passage, its end included.
 
         A passage that is context only may have none.
         """
 
     def parts(self, batch: Sequence[Example]) -> list[Sequence[Example]]:
-        """The batch in parts that run one after another, to save memory or padding."""
+        """Split the batch into parts that run one after another, to save memory or padding."""
         return [batch]
 
     @abstractmethod
     def recompute_activations(self) -> None:
-        """From now on keep few of them, and work the rest out again in the backward pass."""
+        """Turn on gradient checkpointing."""
 
     # Decoding
 
     def topics(self, prompts: Sequence[Prompt]) -> list[str]:
-        """What each album is about. It takes the place of a title that the user did not give."""
+        """Name what each album is about. That takes the place of a title which the user did not give."""
         return [""] * len(prompts)
 
     @abstractmethod
-    def stepper(self, prompts: Sequence[Prompt]) -> Stepper: ...
+    def stepper(self, prompts: Sequence[Prompt]) -> Stepper:
+        """Return a stepper in which album `a` is `prompts[a]`."""
 
     def filters(self, prompts: Sequence[Prompt]) -> list[Filter]:
+        """Return its own filters, such as bans on words."""
         return []
 
     @abstractmethod
     def text(self, passage: Tokens) -> str:
-        """The passage in the reading form."""
+        """Return a passage's text in the reading form."""
 
     @abstractmethod
     def tokens(self, passage: str) -> Tokens:
-        """As much of a person's passage as it can read, with no end token."""
+        """Tokenise as much of a passage as it can read, with no end token."""

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from taleframe.encoders.store import FeatureStore, View
+from taleframe.encoders.features import FeatureCache, View
 from taleframe.progress import log
 
 FITTING_SAMPLE = 20_000  # vectors, for means, clusters and least squares
@@ -38,12 +38,12 @@ class Bridge(nn.Module):
     def fitted(self) -> bool:
         return bool(self.caption_mean.any() or self.photo_mean.any())
 
-    def sample(self, items: Sequence[View], store: FeatureStore) -> Tensor:
+    def sample(self, items: Sequence[View], store: FeatureCache) -> Tensor:
         """The unit vectors of as many of them as fitting needs."""
         some = random.Random(0).sample(items, min(len(items), FITTING_SAMPLE))
         return normalize(store.vectors(some), dim=-1).to(self.memory.device) if some else torch.zeros(0)
 
-    def fit_to(self, views: Iterable[View], store: FeatureStore) -> None:
+    def fit_to(self, views: Iterable[View], store: FeatureCache) -> None:
         distinct = list(dict.fromkeys(views))
         captions = [view for view in distinct if isinstance(view, str)]
         photos = [view for view in distinct if not isinstance(view, str)]

@@ -2,28 +2,46 @@
 
 import hashlib
 import json
+import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import safetensors.torch
 import torch
 from torch import Tensor
 
 from taleframe.decoding.settings import Decoding
+from taleframe.encoders.base import PooledEncoder
 from taleframe.encoders.open_clip import SCHEME
-from taleframe.encoders.store import PooledEncoder
-from taleframe.errors import TaleframeError, first_line, require_format
+from taleframe.errors import TaleframeError, first_line, one_of, require_format
 from taleframe.files import read_json, write_atomically
 from taleframe.runtime.hub import fetch
 from taleframe.settings import Settings
+
+if TYPE_CHECKING:
+    from taleframe.storytellers.base import Storyteller
 
 FORMAT_VERSION = 1
 CONFIG = "config.json"
 WEIGHTS = "model.safetensors"
 
+# By name, so that only the kind in use is imported.
+KINDS = {
+    "vlm": "taleframe.storytellers.vlm.storyteller:Vlm",
+    "prefix": "taleframe.storytellers.prefix.storyteller:Prefix",
+    "tarn": "taleframe.storytellers.tarn.storyteller:Tarn",
+}
+
 _SHIPPED = Path(__file__).parent  # a shipped model is in <its name>/model
+
+
+def storyteller_class(kind: str) -> type["Storyteller"]:
+    """Import the subclass of `Storyteller` for this kind."""
+    found: type[Storyteller] = pkgutil.resolve_name(KINDS[one_of("kind of storyteller", kind, KINDS)])
+    return found
 
 
 @dataclass(frozen=True)
@@ -34,7 +52,7 @@ class ModelFolder:
     config: dict[str, Any]  # the storyteller's own part
 
     @classmethod
-    def find(cls, model: str | Path) -> "ModelFolder":
+    def find(cls, model: str | Path) -> Self:
         """Open a shipped model by name, a folder, or a Hub id."""
         shipped = {config.parts[-3]: config.parent for config in _SHIPPED.glob(f"*/model/{CONFIG}")}
         remedy = f"Name {', '.join(shipped)}, a folder that `taleframe train` wrote, or a Hub id."
@@ -52,17 +70,21 @@ class ModelFolder:
         return cls(path, str(kind), Decoding.parse(decoding or {}, str(path / CONFIG)), config)
 
     def weights(self) -> dict[str, Tensor]:
+        """Read the weights. They are not mapped, since Windows cannot replace a file that is."""
         try:
-            return safetensors.torch.load_file(self.path / WEIGHTS)
+            return safetensors.torch.load((self.path / WEIGHTS).read_bytes())
         except safetensors.SafetensorError as error:
             raise TaleframeError(
                 f"{self.path / WEIGHTS} is damaged ({first_line(error)}). Replace it."
             ) from None
 
+    @cached_property
     def fingerprint(self) -> str:
+        """A digest of the weights' file."""
         return hashlib.sha256((self.path / WEIGHTS).read_bytes()).hexdigest()[:16]
 
     def write(self, weights: Mapping[str, Tensor]) -> None:
+        """Write the config, and the weights in float16."""
         halves = {
             name: weight.detach().to("cpu", torch.float16).contiguous() for name, weight in weights.items()
         }
@@ -73,7 +95,7 @@ class ModelFolder:
 
 
 def require_shapes(weights: Mapping[str, Tensor], shapes: Mapping[str, tuple[int, ...]]) -> None:
-    """Loading is strict: a weight that is missing, extra or of another shape is an error."""
+    """Raise an error if a weight is missing, extra or of another shape."""
     for name in sorted(weights.keys() | shapes.keys()):
         found = tuple(weights[name].shape) if name in weights else None
         if found != shapes.get(name):
@@ -92,6 +114,8 @@ class StoredConfig(Settings):
 
 
 class Identity(Settings):
+    """What a model folder records of a frozen model."""
+
     fingerprint: str
     megabytes: int  # for the message when it cannot be downloaded
 
@@ -109,17 +133,17 @@ class Identity(Settings):
 
 
 def setting_remedy(setting: str) -> str:
-    """For a model that a recipe names, and that cannot be downloaded."""
-    return f"Connect once, or give a local copy with --set {setting}=FOLDER."
+    """Word the remedy for a model that a recipe's setting names, and that cannot be downloaded."""
+    return f"Connect once, or name a local copy with {setting}=FOLDER in `overrides`."
 
 
 def base_remedy(name: str) -> str:
-    """For one that a model folder names."""
-    return f"Connect once, or give a local copy of {name} with --base FOLDER."
+    """Word the remedy for a frozen model that a model folder names, and that cannot be downloaded."""
+    return f"Connect once, or set `base` to a local copy of {name}."
 
 
 def absolute(name: str) -> str:
-    """A Hub id as it is, and a file or folder by its full path, so that a run opens from anywhere."""
+    """Make a file's or folder's name absolute, so that a run opens from anywhere. A Hub id stays."""
     scheme, _, weights = name.partition("/")
     if scheme.startswith(SCHEME) and Path(weights).is_file():
         return f"{scheme}/{Path(weights).resolve()}"

@@ -13,8 +13,7 @@ from taleframe.decoding.settings import Decoding
 from taleframe.errors import TaleframeError
 from taleframe.files import digest, read_json
 from taleframe.story import Story
-from taleframe.storytellers import storyteller_class
-from taleframe.storytellers.folder import ModelFolder
+from taleframe.storytellers.folder import ModelFolder, storyteller_class
 from taleframe.sweep.grid import START, Grid, Row
 from taleframe.training.recipe import Recipe, read_recipe
 from taleframe.training.run import RECORD
@@ -46,7 +45,7 @@ def cells_of(grid: Grid, out: Path, inputs: object) -> list[Cell]:
             recipe = recipe.second_stage(start.folder.resolve())
         origin = start.folder.name if start else ""
         if not origin and recipe.train.start_from:
-            origin = ModelFolder.find(recipe.train.start_from).fingerprint()
+            origin = ModelFolder.find(recipe.train.start_from).fingerprint
         origin += recipe.reinforce.own_candidates()
         # Without defaults, so that a setting which a later release adds renames nothing.
         settings = recipe.model_dump(

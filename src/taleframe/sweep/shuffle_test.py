@@ -3,19 +3,20 @@
 import random
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
 from more_itertools import chunked
 
-from taleframe.encoders.store import FeatureStore
 from taleframe.metrics.base import Statistics
 from taleframe.metrics.significance import Resampler, interval
 from taleframe.story import Story
 from taleframe.storytellers.base import Example, Prompt, Storyteller
 from taleframe.storytellers.style.selection import drawn
-from taleframe.storytellers.teller import Teller, voiced
 from taleframe.training.data import StoryEncoder
+from taleframe.writers.generation import voice_for
+from taleframe.writers.trained import TrainedWriter
 
 _STORIES = 60
 _AT_ONCE = 6
@@ -34,15 +35,19 @@ class ShuffleTest:
         return self.low > 0
 
 
-def measure(teller: Teller, validation: Sequence[Story], store: FeatureStore) -> ShuffleTest | None:
-    """None if there are too few validation stories to exchange photos."""
-    storyteller = teller.storyteller
-    encode = StoryEncoder(store, captions=storyteller.reads_captions)
+def measure(writer: TrainedWriter, validation: Sequence[Story]) -> ShuffleTest | None:
+    """Run the test, unless there are too few validation stories to exchange photos."""
+    stories = [replace(story, voice=voice_for(writer, story)) for story in drawn(validation, _STORIES)]
+    return writer.run(partial(_compare, stories))
+
+
+def _compare(stories: Sequence[Story], storyteller: Storyteller) -> ShuffleTest | None:
+    encode = StoryEncoder(storyteller.store, captions=storyteller.reads_captions)
     examples = [
-        Example(Prompt(views, storyteller.heading(story), story.voice), story.sentences)
-        for story, views in encode(
-            [voiced(teller.folder, story, None) for story in drawn(validation, _STORIES)]
+        Example(
+            Prompt(views, storyteller.heading(story.title, story.description), story.voice), story.sentences
         )
+        for story, views in encode(stories)
     ]
     if len(examples) < 2:
         return None

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from natsort import natsorted
 
+from taleframe.corpus import stories_to_tell
 from taleframe.errors import TaleframeError
 from taleframe.progress import log
 from taleframe.story import Story, album_of
-from taleframe.storytellers.generation import stories_to_tell
 
 _NEED_PHOTOS = ("clipscore", "refclipscore")
 
@@ -43,7 +43,7 @@ def trials_of(data: Path, split: str, from_captions: int) -> list[Trial]:
         if not trials:
             raise TaleframeError(
                 f"{cause}. A sweep needs held-out stories: give some with photos the split {split!r}, "
-                "or use --split or --from-captions."
+                "or use `split` or `from_captions`."
             ) from None
         log.warning("Nothing is told from photos. %s.", cause)
     return trials

@@ -1,23 +1,23 @@
-"""One run of a grid: training it, checking that it sees, and telling each trial with it."""
+"""One run of a grid: training it, testing that it uses its photos, and telling each test set with it."""
 
 import json
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass
-from functools import cache
+from itertools import product
 from pathlib import Path
 
-from taleframe.encoders.store import FeatureStore
 from taleframe.files import digest, read_json, write_atomically
 from taleframe.progress import log
 from taleframe.runtime.devices import Runtime
 from taleframe.story import Story
-from taleframe.storytellers import generation
 from taleframe.storytellers.folder import ModelFolder
-from taleframe.storytellers.teller import Teller, voiced
 from taleframe.sweep import shuffle_test
 from taleframe.sweep.cells import Cell, Run
 from taleframe.sweep.trials import Trial
 from taleframe.training import run as training
+from taleframe.writers import generation
+from taleframe.writers.trained import TrainedWriter
 
 SUMMARY = "summary.json"  # a run has it once it is trained and checked
 
@@ -36,30 +36,31 @@ class Work:
     features: Path | None
 
     def finish(self, run: Run, cells: Sequence[Cell], batch_size: int) -> None:
-        teller = cache(lambda: Teller(ModelFolder.find(run.folder), self.runtime, None))
-        if not (run.folder / SUMMARY).exists():
+        """Do whatever is still to be done for this run and its cells."""
+        new = not (run.folder / SUMMARY).exists()
+        if new:
             training.train(run.recipe, self.data, run.folder, self.runtime, self.features)
-            storyteller = teller().storyteller
-            with storyteller.using(FeatureStore.on_disk(storyteller.encoder, self.features)) as store:
-                seen = shuffle_test.measure(teller(), self.validation, store)
-            summary = {
-                "stories": read_json(run.folder / training.RECORD)["stories"],
-                "sight": seen and asdict(seen),
-            }
-            write_atomically(run.folder / SUMMARY, json.dumps(summary, indent=2) + "\n")
-        for cell in cells:
-            for trial, key in self.trials:
+        folder = ModelFolder.find(run.folder)
+        device = "auto" if self.runtime.fallback else str(self.runtime.device)
+        writer = TrainedWriter(
+            folder, device, self.runtime.precision, for_data_set=True, features=self.features
+        )
+        with closing(writer):
+            if new:
+                tested = shuffle_test.measure(writer, self.validation)
+                stories = read_json(run.folder / training.RECORD)["stories"]
+                summary = {"stories": stories, "sight": tested and asdict(tested)}
+                write_atomically(run.folder / SUMMARY, json.dumps(summary, indent=2) + "\n")
+            for cell, (trial, key) in product(cells, self.trials):
                 if not (file := stories_of(cell, trial, key)).exists():
                     log.info("Telling from %s: %s", trial.name, cell.row.name)
                     generation.generate(
-                        teller(),
-                        [voiced(teller().folder, story, None) for story in trial.stories],
+                        writer,
+                        trial.stories,
                         file,
-                        cell.decoding,
-                        format="jsonl",
-                        model=str(run.folder),
+                        name=run.folder.name,
+                        decoding=cell.decoding.model_dump(),
                         seed=cell.seed,
                         captions=trial.captions,
                         batch_size=batch_size,
-                        features=self.features,
                     )

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from taleframe.encoders.choice import load_joint
-from taleframe.encoders.store import FeatureStore
-from taleframe.encoders.views import from_captions, from_photos
+from taleframe.encoders.features import FeatureCache
+from taleframe.encoders.store import FeatureStore, from_captions, from_photos
 from taleframe.errors import TaleframeError
 from taleframe.progress import log
 from taleframe.runtime.devices import Runtime
@@ -81,10 +81,8 @@ def visual_topics(
         return {}
     model = load_joint(encoder, runtime, remedy)
     with ExitStack() as stores:
-        store = (
-            opened if opened and opened.serves(model) else stores.enter_context(FeatureStore.on_disk(model))
-        )
-        own = stores.enter_context(FeatureStore(model, None)) if private else store
+        store = opened if opened and opened.serves(model) else stores.enter_context(FeatureStore(model))
+        own = FeatureCache(model) if private else store
         with store.sharing(runtime.processes):
             seen = from_photos(pictured, own)
             read = from_captions(described)

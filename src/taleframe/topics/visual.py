@@ -6,14 +6,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from taleframe.encoders.store import FeatureStore, View
+from taleframe.encoders.features import FeatureCache, View
 from taleframe.story import Story
 from taleframe.topics.candidates import Candidates
 
 DEFAULT_ENCODER = "google/siglip-base-patch16-224"
 
 
-def candidate_vectors(topics: Sequence[str], store: FeatureStore) -> Tensor:
+def candidate_vectors(topics: Sequence[str], store: FeatureCache) -> Tensor:
     return store.vectors([f"a photo of {topic}" for topic in topics])
 
 
@@ -35,7 +35,7 @@ class Closeness:
 
 
 class VisualTopics:
-    def __init__(self, candidates: Candidates, store: FeatureStore) -> None:
+    def __init__(self, candidates: Candidates, store: FeatureCache) -> None:
         """`store` keeps the vectors of texts. The photos' may lie in another."""
         self._candidates = candidates
         self._store = store

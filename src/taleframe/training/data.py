@@ -7,8 +7,8 @@ from operator import attrgetter, not_
 from pathlib import Path
 
 from taleframe import corpus
-from taleframe.encoders.store import FeatureStore, View
-from taleframe.encoders.views import Encoded, from_captions, from_photos
+from taleframe.encoders.features import Encoded, FeatureCache, View
+from taleframe.encoders.store import from_captions, from_photos
 from taleframe.errors import TaleframeError
 from taleframe.files import digest
 from taleframe.progress import log
@@ -65,7 +65,7 @@ def fingerprint(plan: Plan) -> str:
 class StoryEncoder:
     """Gives each story its photos' features or, where photos are absent, its captions."""
 
-    def __init__(self, store: FeatureStore, *, captions: bool) -> None:
+    def __init__(self, store: FeatureCache, *, captions: bool) -> None:
         self._store = store
         self._captions = captions
         self._photos: dict[View, Path] = {}

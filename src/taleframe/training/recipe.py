@@ -10,7 +10,7 @@ from taleframe.decoding.settings import Decoding
 from taleframe.errors import TaleframeError
 from taleframe.rewards.settings import RewardSettings
 from taleframe.settings import Settings, locate, read_toml
-from taleframe.storytellers import storyteller_class
+from taleframe.storytellers.folder import storyteller_class
 
 PACKAGED = Path(__file__).parent / "recipes"
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from taleframe.decoding.loop import decode
 from taleframe.decoding.settings import Decoding
 from taleframe.decoding.stepping import Tokens
-from taleframe.encoders.store import View
+from taleframe.encoders.features import View
 from taleframe.errors import TaleframeError
 from taleframe.metrics.base import Array
 from taleframe.metrics.bleu import corpus_bleu

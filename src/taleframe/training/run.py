@@ -17,9 +17,8 @@ from taleframe.rewards.mixture import TOTAL, Mixture, check_rewards
 from taleframe.runtime.devices import Runtime
 from taleframe.settings import flat
 from taleframe.story import has_photos
-from taleframe.storytellers import storyteller_class
 from taleframe.storytellers.base import Plan, Storyteller
-from taleframe.storytellers.folder import CONFIG, WEIGHTS, ModelFolder
+from taleframe.storytellers.folder import CONFIG, WEIGHTS, ModelFolder, storyteller_class
 from taleframe.training import reinforcement
 from taleframe.training.data import StoryEncoder, fingerprint, train_and_validation
 from taleframe.training.loop import CHECKPOINT, LOG, Trainer
@@ -69,7 +68,8 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Pat
             record["start"] = _start_from(ModelFolder.find(recipe.train.start_from), recipe.kind, storyteller)
         elif earlier and recipe.train.start_from and "model" in earlier:
             storyteller.inherit(earlier["model"])
-        store = opened.enter_context(storyteller.using(FeatureStore.on_disk(storyteller.encoder, features)))
+        store = opened.enter_context(FeatureStore(storyteller.encoder, features))
+        storyteller.store = store
         encode = StoryEncoder(store, captions=storyteller.reads_captions)
         with store.sharing(processes):
             plan = storyteller.plan(*stories, encode, recipe.data, recipe.train.epochs, recipe.train.seed)
@@ -137,7 +137,7 @@ def _earlier_record(out: Path, record: Mapping[str, Any], kind: type[Recipe]) ->
     before = flat(began | {"precision": earlier["precision"]})
     now = flat(record["recipe"] | {"precision": record["precision"]})
     moved = (start := now["train.start_from"]) and start != before["train.start_from"]
-    if moved and ModelFolder.find(start).fingerprint() == earlier.get("start"):
+    if moved and ModelFolder.find(start).fingerprint == earlier.get("start"):
         before["train.start_from"] = start
     keys = (key for key in before | now if not key.endswith(".recompute"))  # it changes no result
     if changes := [f"{k} was {before.get(k, 0)!r}" for k in keys if now.get(k) != before.get(k)]:
@@ -177,4 +177,4 @@ def _start_from(folder: ModelFolder, kind: str, storyteller: Storyteller) -> str
     storyteller.require_compatible(folder.config)
     storyteller.inherit(folder.config)
     storyteller.adopt(folder.weights())
-    return folder.fingerprint()
+    return folder.fingerprint

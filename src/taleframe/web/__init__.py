@@ -4,28 +4,53 @@ import os
 import re
 import secrets
 from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+from typing import Annotated
 
+from annotated_types import Gt
+
+from taleframe import api
+from taleframe.api.arguments import checked
 from taleframe.errors import TaleframeError
 from taleframe.files import StrPath, user_path
+from taleframe.runtime import Precision
+from taleframe.writers import SHIPPED
+from taleframe.writers.base import Send, Writer
 
-SHIPPED = ("vlm", "prefix", "tarn")
 
-
+@checked
 def serve(
-    models: Iterable[StrPath] = SHIPPED,
+    models: StrPath | Writer | Iterable[StrPath | Writer] | None = None,
     *,
     host: str = "127.0.0.1",
     port: int = 8000,
-    allow_hosts: Iterable[str] = (),
+    allow_hosts: str | Iterable[str] = (),
     token: str | None = None,
     device: str = "auto",
-    precision: str = "auto",
+    precision: Precision = "auto",
     base: StrPath | None = None,
+    endpoint: str | None = None,
+    send: Send = "photos",
 ) -> None:
-    """Serve the storytelling page and its API until interrupted. The first model is loaded at once.
+    """Serve the storytelling page and its HTTP API until interrupted.
 
-    Opened to a network, by `host` or by a proxy's name in `allow_hosts`, it needs a token: `token`, else
-    the variable TALEFRAME_TOKEN, else a random one.
+    Args:
+        models: Those to offer, each as `load` takes it. The default is the three shipped ones, or the
+            server's one. The first is loaded at once, and the others on first use.
+        host: The address to listen on. "0.0.0.0" opens the page to the network.
+        port: 0 takes any that is free.
+        allow_hosts: Other names to answer to, such as a proxy's.
+        token: What requests must carry once the page is open to a network. By default it is the variable
+            TALEFRAME_TOKEN, or else random.
+        device: Where the models run, as for `load`.
+        precision: The type of their numbers, as for `load`.
+        base: A local copy of the first model's frozen model, as for `load`.
+        endpoint: The URL of an OpenAI-compatible chat server to tell with.
+        send: What the server is sent: small copies of the photos, or descriptions made on this computer.
+
+    Raises:
+        TaleframeError: An argument is wrong, the port is taken, or a model cannot be loaded.
     """
     from taleframe.web import server, telling
 
@@ -33,31 +58,46 @@ def serve(
     token = token or os.environ.get("TALEFRAME_TOKEN") or (secrets.token_urlsafe(18) if hosts.open else "")
     if token and not re.fullmatch(r"[A-Za-z0-9_-]{16,}", token):
         raise TaleframeError("A token needs 16 or more letters, digits, - and _. Give another.")
-    listed = [models] if isinstance(models, str | os.PathLike) else list(models)
-    with (
-        server.bind(host, port) as socket,
-        telling.opened(listed, hosts, token, device, precision, base) as app,
-    ):
-        server.run(app, socket, {"The page is at": f"/?token={token}" if token else "/"})
+    if models is None:
+        listed: list[StrPath | Writer | None] = [*SHIPPED] if endpoint is None else [None]
+    else:
+        listed = [models] if isinstance(models, str | os.PathLike | Writer) else list(models)
+    with server.bind(host, port) as socket:
+        load = partial(api.load, device=device, precision=precision, endpoint=endpoint, send=send, lazy=True)
+        loaded = [load(model, base=None if at else base) for at, model in enumerate(listed)]
+        # A Hub id or a folder goes by its last part.
+        offered = {model.name if endpoint else Path(model.name).name: model for model in loaded}
+        if not offered or len(offered) < len(loaded):
+            raise TaleframeError("Name one model or more, and no two whose folders have the same name.")
+        loaded[0].prepare([])
+        with telling.opened(offered, hosts, token) as app:
+            server.run(app, socket, {"The page is at": f"/?token={token}" if token else "/"})
 
 
+@checked
 def serve_study(
     study: StrPath,
     *,
     host: str = "127.0.0.1",
     port: int = 8000,
-    allow_hosts: Iterable[str] = (),
-    patience: float = 30,
+    allow_hosts: str | Iterable[str] = (),
+    patience: Annotated[float, Gt(0)] = 30,
 ) -> None:
     """Serve a study to its raters until interrupted.
 
-    When no place is free, a rater who has been away for `patience` minutes loses theirs to a newcomer.
+    Args:
+        study: The folder that `create_study` made.
+        host: The address to listen on. "0.0.0.0" opens the study to the network.
+        port: 0 takes any that is free.
+        allow_hosts: Other names to answer to, such as a proxy's.
+        patience: When no place is free, a rater who has been away for so many minutes loses theirs.
+
+    Raises:
+        TaleframeError: An argument is wrong, the folder holds no study, or the port is taken.
     """
     from taleframe.study.folder import Study
     from taleframe.web import rating, server
 
-    if not patience > 0:
-        raise TaleframeError("The patience must be over 0 minutes.")
     folder = user_path(study)
     hosts = server.AllowedHosts.of(host, allow_hosts)
     with server.bind(host, port) as socket, rating.opened(folder, hosts, 60 * patience) as app:

@@ -89,7 +89,9 @@ class Guard:
         origin = request.headers.get("origin")
         path = request.scope["path"]
         if not self._hosts.answers_to(host):
-            return refusal(403, "The server does not answer to this name. Start it with --allow-host NAME.")
+            return refusal(
+                403, "The server does not answer to this name. Start it with that name as an allowed host."
+            )
         if origin is not None and origin.lower().partition("://")[2] != host.lower():
             return refusal(403, "Pages of other sites may not call this server.")
         if not (self._token and path.startswith(self._private)):

@@ -1,5 +1,6 @@
 """What the two pages' servers share."""
 
+import mimetypes
 import signal
 import socket
 import threading
@@ -17,20 +18,27 @@ from starlette.exceptions import HTTPException
 from taleframe.errors import TaleframeError, first_line
 from taleframe.progress import log
 from taleframe.text import one_line
+from taleframe.version import __version__
 from taleframe.web.guard import AllowedHosts as AllowedHosts
 from taleframe.web.guard import Guard, refusal
 
 _STATIC = Path(__file__).parent / "static"
+# Windows' registry may call these plain text, which a browser will not run.
+_TYPES = {".js": "text/javascript", ".css": "text/css", ".html": "text/html"}
 
 
 def application(
     page: str, hosts: AllowedHosts, token: str, private: str, uploads: Mapping[str, int]
 ) -> FastAPI:
-    """With `page` at its root. Every error is `{"error": one line}`."""
-    app = FastAPI(openapi_url=None)  # FastAPI's own docs pages load scripts from another site
+    """Make an application with `page` at its root. Every error is `{"error": one line}`."""
+    app = FastAPI(
+        title="Taleframe", version=__version__, openapi_url=None
+    )  # FastAPI's own docs pages load scripts from another site
+    for suffix, kind in _TYPES.items():
+        mimetypes.add_type(kind, suffix)
     app.add_middleware(Guard, hosts, token, private, uploads)
     app.mount("/static", StaticFiles(directory=_STATIC))
-    app.get("/")(lambda: FileResponse(_STATIC / page))
+    app.get("/", include_in_schema=False)(lambda: FileResponse(_STATIC / page))
 
     @app.exception_handler(HTTPException)
     async def refused(_: Request, error: HTTPException) -> Response:
@@ -50,16 +58,17 @@ def application(
 
 
 def bind(host: str, port: int) -> socket.socket:
-    """Before any model is loaded, so that a port in use costs no wait."""
+    """Open the socket. That comes before any model is loaded, so that a port in use costs no wait."""
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError) as error:
         raise TaleframeError(
-            f"Cannot listen on {host}, port {port}: {first_line(error)}. Give another --host or --port."
+            f"Cannot listen on {host}, port {port}: {first_line(error)}. Give another `host` or `port`."
         ) from None
 
 
 def run(app: FastAPI, listening: socket.socket, paths: Mapping[str, str]) -> None:
+    """Log the address of each labelled path, and serve until interrupted."""
     host, port = listening.getsockname()[:2]
     if host in ("0.0.0.0", "::"):
         log.info("From other computers, put this one's address in place of localhost.")
@@ -75,7 +84,7 @@ def run(app: FastAPI, listening: socket.socket, paths: Mapping[str, str]) -> Non
 
 @contextmanager
 def _interruptible() -> Iterator[None]:
-    """`kill` and a closed terminal act as Ctrl-C does, so that photos are deleted and files closed."""
+    """Make `kill` and a closed terminal act as Ctrl-C does, so that photos are deleted and files closed."""
     names = ("SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
     usual = [n for n in signal.Signals if n.name in names and signal.getsignal(n) == signal.SIG_DFL]
     try:

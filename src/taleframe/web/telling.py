@@ -1,114 +1,114 @@
-"""The storytelling page's HTTP API."""
+"""The storytelling page's HTTP API. It tells through the public Python API."""
 
-import os
+import asyncio
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import AsyncIterable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import replace
-from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, get_args
 
-from fastapi import APIRouter, FastAPI, HTTPException, Request
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import FileResponse, JSONResponse, Response
+from fastapi.responses import FileResponse, Response
+from fastapi.sse import EventSourceResponse
 from starlette.requests import ClientDisconnect
 
+from taleframe import api
 from taleframe.album.gather import ALL_UP_TO, SUFFIXES, USUAL_COUNT, is_clutter
-from taleframe.api.arguments import load_teller, model_folder
-from taleframe.errors import TaleframeError
-from taleframe.files import StrPath, digest
-from taleframe.render.stories import FORMATS
-from taleframe.story import Story
-from taleframe.storytellers import storyteller_class
-from taleframe.storytellers.folder import ModelFolder
-from taleframe.storytellers.teller import decoding_for, voiced
-from taleframe.web import requests, server
-from taleframe.web.desk import MAX_QUEUE, Desk, Ticket
-from taleframe.web.library import MAX_HELD, Library, Upload, arrange, label
-
-Json = dict[str, Any]
+from taleframe.decoding import Decoder
+from taleframe.errors import TaleframeError, one_of
+from taleframe.files import digest
+from taleframe.story import Photo, Story, Voice
+from taleframe.web import schemas, server
+from taleframe.web.jobs import FINISHED, MAX_QUEUE, Job, StoryQueue
+from taleframe.web.uploads import MAX_HELD, Upload, Uploads, arrange, label, temporary_folder
+from taleframe.writers.base import require_options
 
 _MEDIA = {"html": "text/html", "md": "text/markdown", "json": "application/jsonl", "text": "text/plain"}
+_BYTES = {"schema": {"type": "string", "format": "binary"}}
+_SECONDS_BETWEEN_EVENTS = 0.03
 
 
 @contextmanager
-def opened(
-    models: Sequence[StrPath],
-    hosts: server.AllowedHosts,
-    token: str,
-    device: str,
-    precision: str,
-    base: StrPath | None,
-) -> Iterator[FastAPI]:
-    folders = {Path(os.path.abspath(model)).name: model_folder(model) for model in models}  # noqa: PTH100
-    if not folders or len(folders) < len(models):
-        raise TaleframeError("Name one model or more, and no two whose folders have the same name.")
-    first = next(iter(folders))
-    teller = cache(
-        lambda name: load_teller(folders[name], device, precision, base if name == first else None)
-    )
-    teller(first)
-    app = server.application("tell.html", hosts, token, "/", {"/api/photos": requests.MAX_PHOTO_BYTES})
-    with tempfile.TemporaryDirectory(prefix="taleframe-") as scratch, closing(Desk(teller)) as desk:
-        library = Library(Path(scratch))
-        app.include_router(_photo_routes(library), prefix="/api")
-        app.include_router(_story_routes(library, desk, folders), prefix="/api")
+def opened(models: Mapping[str, api.Model], hosts: server.AllowedHosts, token: str) -> Iterator[FastAPI]:
+    """Yield the application that offers these models by name. The first is the default."""
+    app = server.application("tell.html", hosts, token, "/", {"/api/photos": schemas.MAX_PHOTO_BYTES})
+    refusal: dict[str, Any] = {"model": schemas.Refusal, "description": "Refused"}
+    with temporary_folder() as folder, closing(StoryQueue(models)) as queue:
+        uploads = Uploads(folder)
+        for routes in (_photo_routes(uploads), _story_routes(uploads, queue, models)):
+            app.include_router(routes, prefix="/api", responses={"4XX": refusal})
+        app.get("/api/openapi.json", include_in_schema=False)(lambda: app.openapi())
         yield app
 
 
-def _photo_routes(library: Library) -> APIRouter:
+def _photo_routes(uploads: Uploads) -> APIRouter:
     routes = APIRouter()
     arriving = set[str]()
 
-    @routes.post("/photos")
-    async def add(request: Request, name: requests.Name = "") -> Response:
+    @routes.post(
+        "/photos",
+        status_code=201,
+        response_model=schemas.Uploaded,
+        responses={204: {"description": "The name is that of a video, a sidecar or a hidden file"}},
+        openapi_extra={"requestBody": {"required": True, "content": {"application/octet-stream": _BYTES}}},
+    )
+    async def add_photo(request: Request, name: schemas.Name = "") -> Response | schemas.Uploaded:
+        """Upload one photo, as the whole body."""
         if is_clutter(named := label(name)):
             return Response(status_code=204)
-        library.require_room()
-        if len(arriving) >= requests.MAX_UPLOADS_AT_ONCE:
+        uploads.require_room()
+        if len(arriving) >= schemas.MAX_UPLOADS_AT_ONCE:
             raise HTTPException(429, "Too many photos are arriving at once. Try again.", {"Retry-After": "1"})
-        with tempfile.TemporaryDirectory(dir=library.folder) as own:
+        with tempfile.TemporaryDirectory(dir=uploads.folder) as own:
             arriving.add(own)
             try:
                 with (original := Path(own, "original")).open("wb") as file:
                     async for chunk in request.stream():
                         file.write(chunk)
-                return JSONResponse(_described(await run_in_threadpool(library.add, original, named)), 201)
+                return _described(await run_in_threadpool(uploads.add, original, named))
             except ClientDisconnect:
                 return Response(status_code=400)
             finally:
                 arriving.remove(own)
 
-    @routes.get("/photos/{key}")
-    def show(key: str) -> Response:
-        return FileResponse(library.get(key).file)
+    @routes.get(
+        "/photos/{key}", response_class=FileResponse, responses={200: {"content": {"image/jpeg": _BYTES}}}
+    )
+    def show_photo(key: str) -> Response:
+        """Get the server's copy of a photo."""
+        return FileResponse(uploads.get(key).file)
 
     @routes.post("/arrange")
-    def order(asked: requests.Arrange) -> Json:
-        uploads, rule = arrange(list(map(library.get, asked.photos)), asked.order, asked.count)
-        return {"photos": list(map(_described, uploads)), "order": rule}
+    def arrange_photos(asked: schemas.Arrange) -> schemas.Arranged:
+        """Put photos in order, and choose a varied `count` of them."""
+        chosen, order = arrange(list(map(uploads.get, asked.photos)), asked.order, asked.count)
+        return schemas.Arranged(photos=list(map(_described, chosen)), order=order)
 
     @routes.post("/forget", status_code=204)
-    def forget(asked: requests.Photos) -> None:
-        library.forget(asked.photos)
+    def forget_photos(asked: schemas.Photos) -> None:
+        """Delete the server's copies."""
+        uploads.forget(asked.photos)
 
-    @routes.post("/export")
-    def export(asked: requests.Export) -> Response:
+    @routes.post(
+        "/export",
+        response_class=Response,
+        responses={200: {"content": dict.fromkeys(_MEDIA.values(), _BYTES)}},
+    )
+    def export_story(asked: schemas.Export) -> Response:
+        """Make a document of photos and their passages."""
         # Only the page holds the photos. The other formats link to them by the names that they came under.
-        nowhere = library.folder / "named"
-        plates = asked.photos
-        photos = [
-            library.get(p.id).file if asked.format == "html" else nowhere / label(p.name) for p in plates
-        ]
+        nowhere = uploads.folder / "named"
+        told = asked.photos
         story = Story(
-            # Its own, so that rows can be joined in one file.
-            id=digest([(plate.name, plate.passage) for plate in plates]),
-            photos=tuple(photos),
-            sentences=tuple(plate.passage for plate in plates),
+            id=digest([(p.name, p.passage) for p in told]),  # its own, so that rows can be joined in one file
+            photos=[
+                uploads.get(p.id).file if asked.format == "html" else nowhere / label(p.name) for p in told
+            ],
+            sentences=[p.passage for p in told],
             **asked.model_dump(include={"title", "topic", "voice"}),
         )
-        written = FORMATS[asked.format](story, nowhere)
+        written = api.export(story, format=asked.format, relative_to=nowhere)
         return Response(
             written, headers={"Content-Disposition": "attachment"}, media_type=_MEDIA[asked.format]
         )
@@ -116,65 +116,76 @@ def _photo_routes(library: Library) -> APIRouter:
     return routes
 
 
-def _story_routes(library: Library, desk: Desk, folders: Mapping[str, ModelFolder]) -> APIRouter:
+def _story_routes(uploads: Uploads, queue: StoryQueue, models: Mapping[str, api.Model]) -> APIRouter:
     routes = APIRouter()
-    offered = [{"name": name, "voices": storyteller_class(own.kind).voices} for name, own in folders.items()]
+    Found = Annotated[Job, Depends(queue.find)]
 
-    def chosen(asked: requests.Prepare) -> tuple[str, tuple[Path, ...]]:
-        if (name := asked.model or next(iter(folders))) not in folders:
-            raise TaleframeError(f"This server has no such model. Choose one of: {', '.join(folders)}.")
-        return name, tuple(library.get(key).file for key in asked.photos)
-
-    def standing(ticket: Ticket) -> Json:
-        state, passages = ticket.state, ticket.passages  # in this order: they are whole before it says so
-        return {
-            "id": ticket.id,
-            "state": state,
-            "ahead": desk.ahead_of(ticket),
-            "looked": ticket.looked,
-            "passages": passages,
-            "writing": state != "done" and len(passages) > len(ticket.story.sentences),
-            "topic": ticket.story.topic,
-            "error": ticket.error,
-        }
+    def chosen(asked: schemas.Prepare) -> tuple[str, list[Photo]]:
+        if (name := asked.model or next(iter(models))) not in models:
+            raise TaleframeError(f"This server has no such model. Choose one of: {', '.join(models)}.")
+        return name, [Photo(upload.file, upload.taken) for upload in map(uploads.get, asked.photos)]
 
     @routes.get("/about")
-    async def about() -> Json:
-        limits = {
-            "photo_bytes": requests.MAX_PHOTO_BYTES,
-            "story_photos": requests.MAX_STORY_PHOTOS,
-            "held_photos": MAX_HELD,
-            "queue": MAX_QUEUE,
-        }
-        folder = {"suffixes": sorted(SUFFIXES), "all_up_to": ALL_UP_TO, "usual_count": USUAL_COUNT}
-        return {"models": offered, "limits": limits, "folders": folder}
+    async def about() -> schemas.About:
+        """List the models and the limits."""
+        return schemas.About(
+            models=[_offered(name, model) for name, model in models.items()],
+            limits={
+                "photo_bytes": schemas.MAX_PHOTO_BYTES,
+                "story_photos": schemas.MAX_STORY_PHOTOS,
+                "held_photos": MAX_HELD,
+                "queue": MAX_QUEUE,
+            },
+            folders=schemas.Folders(suffixes=sorted(SUFFIXES), all_up_to=ALL_UP_TO, usual_count=USUAL_COUNT),
+        )
 
     @routes.post("/prepare")
-    async def prepare(asked: requests.Prepare) -> Json:
-        return {"ready": desk.prepare(*chosen(asked))}
+    async def prepare_photos(asked: schemas.Prepare) -> schemas.Prepared:
+        """Start encoding photos, so that their story starts sooner."""
+        return schemas.Prepared(ready=queue.prepare(*chosen(asked)))
 
     @routes.post("/stories", status_code=202)
-    async def tell(asked: requests.Tell) -> Json:
+    async def tell_story(asked: schemas.Tell) -> schemas.Status:
+        """Queue a story."""
         name, photos = chosen(asked)
+        # Refused now, and not when its turn comes.
         if len(asked.keep) > len(photos):
             raise TaleframeError("There are more passages to keep than photos. Keep fewer.")
-        story = Story(id="story", photos=photos, title=asked.title, topic=asked.topic)
-        story = voiced(folders[name], replace(story, sentences=tuple(asked.keep)), asked.voice)
-        decoding = decoding_for(folders[name], asked.decoder, {})
-        desk.submit(ticket := Ticket(name, story, decoding, asked.seed, asked.avoid, passages=asked.keep))
-        return standing(ticket)
+        options = asked.model_dump(exclude={"model", "photos"})
+        require_options(name, models[name].options, **options, decoding=asked.decoder)
+        for option, choices in (("voice", Voice), ("decoder", Decoder)):
+            options[option] = options[option] and one_of(option, options[option], get_args(choices))
+        queue.submit(job := Job(name, photos, options, asked.keep, asked.topic))
+        return queue.status(job)
 
     @routes.get("/stories/{key}")
-    async def follow(key: str) -> Json:
-        return standing(desk.find(key))
+    async def get_story(job: Found) -> schemas.Status:
+        """Get a story's status."""
+        return queue.status(job)
+
+    @routes.get("/stories/{key}/events", response_class=EventSourceResponse)
+    async def stream_story(job: Found) -> AsyncIterable[schemas.Status]:
+        """Stream a story's status as it changes, until it is done, has failed or is cancelled."""
+        sent = None
+        while not (sent and sent.state in FINISHED):
+            if (status := queue.status(job)) == sent:
+                await asyncio.sleep(_SECONDS_BETWEEN_EVENTS)
+            else:
+                yield (sent := status)
 
     @routes.delete("/stories/{key}")
-    async def cancel(key: str) -> Json:
-        desk.cancel(ticket := desk.find(key))
-        return standing(ticket)
+    async def cancel_story(job: Found) -> schemas.Status:
+        """Cancel a story."""
+        queue.cancel(job)
+        return queue.status(job)
 
     return routes
 
 
-def _described(upload: Upload) -> Json:
-    return {"id": upload.id, "name": str(upload.name)}
+def _offered(name: str, model: api.Model) -> schemas.Offered:
+    voices = list(get_args(Voice)) if "voice" in model.options else []
+    return schemas.Offered(name=name, voices=voices, options=sorted(model.options), notice=model.notice)
+
+
+def _described(upload: Upload) -> schemas.Uploaded:
+    return schemas.Uploaded(id=upload.id, name=str(upload.name))

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from PIL import Image
 
 Option = Literal["voice", "keep", "avoid", "seed", "decoding", "captions"]
+Send = Literal["photos", "descriptions"]  # to a server
 
 DEFAULT_VOICE = "we"
 
@@ -100,13 +101,13 @@ class Progress:
     """How far a story has come.
 
     Attributes:
-        stage: "loading" the model, "looking" at the photos, or "writing".
-        done: How many photos have been looked at or, while writing, how many passages are finished.
-        total: How many photos the story has.
+        stage: "reading" a folder, "loading" the model, "looking" at the photos, or "writing".
+        done: How many photos have been read or looked at or, while writing, how many passages are finished.
+        total: How many photos the folder or the story has.
         passages: The passages so far. Any after the first `done` is unfinished. They may still change.
     """
 
-    stage: Literal["loading", "looking", "writing"]
+    stage: Literal["reading", "loading", "looking", "writing"]
     done: int = 0
     total: int = 0
     passages: tuple[str, ...] = ()
@@ -196,10 +197,10 @@ class Writer(ABC):
         """Release its files and connections."""
 
 
-def require_options(name: str, writer: Writer, **asked: object) -> None:
-    """Refuse any option that is given, and that the writer called `name` does not honour."""
+def require_options(name: str, options: Collection[Option], /, **asked: object) -> None:
+    """Refuse any option that is asked for, and that is not among those of the writer called `name`."""
     for option, refusal in _REFUSALS.items():
-        if asked.get(option) and option not in writer.options:
+        if asked.get(option) and option not in options:
             raise TaleframeError(f"The writer {name} {refusal}.")
 
 

@@ -71,7 +71,7 @@ def best_told(seen: Encoded, most: int, *, placeholders: bool) -> list[Example]:
 
 
 def _one_by_one(story: Story, views: tuple[View, ...], passages: tuple[str, ...]) -> Iterator[Example]:
-    prompt = Prompt(views, album_text(story))
+    prompt = Prompt(views, album_text(story.title, story.description))
     return (Example(prompt, passages, _all_but(at, len(passages))) for at in range(len(passages)))
 
 
@@ -88,9 +88,10 @@ def _as_written(caption: str) -> str:
 _LONG_DESCRIPTION = 128  # words
 
 
-def album_text(story: Story) -> str:
-    title = one_line(story.title)
-    description = one_line(story.description)
+def album_text(title: str, description: str) -> str:
+    """Join an album's title and description. Of a long description, only the first sentence is kept."""
+    title = one_line(title)
+    description = one_line(description)
     if len(description.split()) > _LONG_DESCRIPTION:
         description = re.split(r"(?<=[.!?]) ", description, maxsplit=1)[0]
     return f"{title}. {description}" if title and description else title or description

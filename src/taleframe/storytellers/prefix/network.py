@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from taleframe.decoding.stepping import Piece, Vectors
-from taleframe.encoders.store import FeatureStore
+from taleframe.encoders.features import FeatureCache
 from taleframe.storytellers.base import View
 from taleframe.storytellers.bridge import Bridge
 from taleframe.storytellers.folder import require_shapes
@@ -52,10 +52,10 @@ class Network(nn.Module):
         if settings.mark_ending:
             self.ending = nn.Parameter(torch.zeros(settings.prefix_length, language_width))
 
-    def vectors(self, items: Sequence[View], store: FeatureStore) -> Tensor:
+    def vectors(self, items: Sequence[View], store: FeatureCache) -> Tensor:
         return normalize(store.vectors(items), dim=-1).to(self.projection.mean.device)
 
-    def inputs(self, cues: Sequence[Cue], store: FeatureStore) -> list[Tensor]:
+    def inputs(self, cues: Sequence[Cue], store: FeatureCache) -> list[Tensor]:
         """The photos' unit vectors, and with context `before` the contexts'. Each is (cues, width)."""
         found = [self.bridge(self.vectors([cue.view for cue in cues], store), self._are_captions(cues))]
         if self._settings.context == "before":
@@ -64,7 +64,7 @@ class Network(nn.Module):
         return found
 
     def forward(
-        self, cues: Sequence[Cue], store: FeatureStore, language: Language
+        self, cues: Sequence[Cue], store: FeatureCache, language: Language
     ) -> tuple[list[list[Piece]], Tensor]:
         """What is read before each passage, and each photo's vector."""
         settings = self._settings

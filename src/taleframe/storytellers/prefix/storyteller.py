@@ -11,8 +11,8 @@ from torch import Tensor
 
 from taleframe.decoding.filters import Filter
 from taleframe.decoding.stepping import CausalStepper, Piece, Row, Stepper, Tokens
+from taleframe.encoders.base import JointEncoder
 from taleframe.encoders.choice import load_joint
-from taleframe.encoders.store import JointEncoder
 from taleframe.errors import TaleframeError
 from taleframe.runtime.devices import Runtime
 from taleframe.story import Story
@@ -76,12 +76,12 @@ class Prefix(Storyteller):
         stored = settings.Config.read(config)
         names = {part: getattr(stored.model, part) for part in ("encoder", "language")}
         inside = {part: f"FOLDER/{Path(name).name}" for part, name in names.items()}
-        remedy = "Connect once, or keep a copy in {} and give --base FOLDER."
+        remedy = "Connect once, or keep a copy in {} and set `base` to FOLDER."
         if base:
             copies = {part: base / Path(name).name for part, name in names.items()}
             if not (found := {part: str(copy) for part, copy in copies.items() if copy.is_dir()}):
                 wanted = " nor ".join(copy.name for copy in copies.values())
-                raise TaleframeError(f"{base} holds neither {wanted}. Give --base the folder above them.")
+                raise TaleframeError(f"{base} holds neither {wanted}. Set `base` to the folder above them.")
             names |= found
         encoder = load_joint(
             names["encoder"],
@@ -113,8 +113,8 @@ class Prefix(Storyteller):
     def adopt(self, weights: Mapping[str, Tensor]) -> None:
         self.network.adopt(weights)
 
-    def heading(self, story: Story) -> str:
-        return album_text(story)
+    def heading(self, title: str, description: str) -> str:
+        return album_text(title, description)
 
     def plan(
         self,

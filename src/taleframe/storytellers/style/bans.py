@@ -12,7 +12,7 @@ from torch import Tensor
 from taleframe.decoding.filters import Banned, Filter
 from taleframe.decoding.stepping import Hypothesis, Vocabulary
 from taleframe.storytellers.base import Prompt
-from taleframe.storytellers.style.words import FEASTS, ONLY_VOICE, foreign_to
+from taleframe.storytellers.style.words import FEASTS, FOREIGN_PRONOUNS, ONLY_VOICE
 from taleframe.topics.words import VAGUE, is_content, stem
 
 # Markup, placeholders' brackets, line breaks, and marks that come in pairs and might be left open.
@@ -42,7 +42,9 @@ class Bans:
         return [Banned(banned), self.early_endings(prompts), self.echoes]
 
     def tokens(self, prompt: Prompt) -> list[int]:
-        words = _WORDS - set(re.findall(r"\w+", prompt.title.lower())) | foreign_to(prompt.voice)
+        words = (
+            _WORDS - set(re.findall(r"\w+", prompt.title.lower())) | FOREIGN_PRONOUNS[prompt.voice or "they"]
+        )
         return self._always + self._spelling(words)
 
     def invented_names(self, prompt: Prompt) -> list[int]:

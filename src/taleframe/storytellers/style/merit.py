@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from taleframe.storytellers.style.words import PRONOUNS, foreign_to, uses
+from taleframe.storytellers.style.words import FOREIGN_PRONOUNS, PRONOUNS, uses
 from taleframe.topics.words import is_content, is_past, stems
 
 _FILLER = re.compile(
@@ -57,7 +57,7 @@ def of_passage(passage: str, captions: str, voice: str, frequency: Counter[str],
         (1.5, _DESCRIBES.search(passage)),
         (1.0 if voice == "they" else 2.0, _STRANGER.search(passage)),
         (1.0, _KIN.search(passage)),
-        (5.0, uses(passage, foreign_to(voice))),
+        (5.0, uses(passage, FOREIGN_PRONOUNS[voice])),
         (4.0, _UNTIDY.search(passage)),
         (2.0, not passage.endswith((".", "!"))),
         (0.7, re.search(r"[.!?] \w", passage)),

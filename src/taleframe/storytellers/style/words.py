@@ -13,11 +13,8 @@ PRONOUNS = {
     "they": frozenset("they them their theirs themselves".split()),
 }
 ONLY_VOICE = "we"  # of a model for readers that has no prompt to choose one, and would drift between several
-
-
-def foreign_to(voice: str) -> frozenset[str]:
-    """The pronouns that would bring in another narrator."""
-    return frozenset().union(*(PRONOUNS[other] for other in ("we", "i") if other != voice))
+# For each voice, the pronouns that would bring in another narrator.
+FOREIGN_PRONOUNS = {"we": PRONOUNS["i"], "i": PRONOUNS["we"], "they": PRONOUNS["we"] | PRONOUNS["i"]}
 
 
 def uses(passage: str, pronouns: frozenset[str]) -> bool:

@@ -10,8 +10,9 @@ from torch.nn.functional import normalize
 
 from taleframe.decoding.filters import Banned, Filter
 from taleframe.decoding.stepping import Stepper, Tokens
+from taleframe.encoders.base import JointEncoder, PooledEncoder
 from taleframe.encoders.choice import load_pooled, load_text
-from taleframe.encoders.store import JointEncoder, PooledEncoder, View
+from taleframe.encoders.features import View
 from taleframe.errors import TaleframeError
 from taleframe.runtime.devices import Runtime
 from taleframe.story import Story

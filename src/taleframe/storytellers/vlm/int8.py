@@ -1,4 +1,4 @@
-"""A storyteller's graphs in the user's cache. With them, telling needs no transformers."""
+"""The int8 back end: SmolVLM as ONNX graphs, prepared once in the user's cache. It needs no transformers."""
 
 import hashlib
 import json
@@ -7,22 +7,21 @@ import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import platformdirs
 import safetensors.torch
 import torch
-from filelock import FileLock
 from torch import Tensor
 
 from taleframe.decoding.stepping import Layers, Piece
 from taleframe.errors import BackEndError, TaleframeError, first_line
-from taleframe.files import digest, read_json
+from taleframe.files import digest, exclusive, read_json
 from taleframe.progress import log
 from taleframe.runtime.devices import Runtime
 from taleframe.runtime.hub import fingerprint
 from taleframe.storytellers.vlm import adapter
-from taleframe.storytellers.vlm.backbone import Backbone, PhotoEncoder, tokenizer_in
 from taleframe.storytellers.vlm.settings import Config
 
 _ABOUT = "about.json"
@@ -31,52 +30,62 @@ _LANGUAGE = "language.onnx"
 _EMBEDDINGS = "embeddings.npy"
 _REVISION = 1  # of the graphs: a change to them needs another
 _KEPT = 3  # models, of 0.6 GB each
+_HIDDEN = -1e30  # in the attention mask; not infinite, since a padding position sees nothing
 
 
-def load(
-    name: str, base: Path, stored: Config, weights: dict[str, Tensor], runtime: Runtime
-) -> Backbone["Language"]:
-    """The base in that folder, with the adapter's `weights` merged in."""
+def load(name: str, base: Path, stored: Config, weights: dict[str, Tensor]) -> tuple["Vision", "Language"]:
+    """Open the graphs of the SmolVLM in `base` with the adapter's `weights`, and prepare them if need be."""
     files = [
         (f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in sorted(base.glob("model*.safetensors"))
     ]
     trained = hashlib.sha256(safetensors.torch.save(weights)).hexdigest()
     key = digest([_REVISION, str(base.resolve()), files, stored.model_dump(), trained])
     folder = platformdirs.user_cache_path("taleframe") / "int8" / key
-
-    tokenizer = tokenizer_in(base, name)
-    frozen = digest([_REVISION, stored.base.fingerprint])
-
-    def opened() -> Backbone["Language"]:
-        about = read_json(folder / _ABOUT)
-        vision = Vision(folder / _VISION)
-        language = Language(folder / _LANGUAGE, folder / _EMBEDDINGS, about["cache_shape"])
-        with suppress(OSError):
-            folder.touch()
-        encoder = PhotoEncoder(name, vision, frozen, stored.preprocessing, runtime)
-        return Backbone(encoder, language, tokenizer, stored.base)
-
-    # The runtime's errors share no class but Exception.
+    _import_runtime()  # first: without it, preparing would be in vain
+    if loaded := _open_if_whole(folder, stored):
+        return loaded
     try:
-        with suppress(Exception):  # it is absent or damaged
-            return opened()
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.parent / "lock"):
-            with suppress(Exception):  # another command may just have made it
-                return opened()
+        with exclusive(folder.with_name("models"), wait=True):
+            if loaded := _open_if_whole(folder, stored):  # another command has just made it
+                return loaded
             _make_room(folder)
-            _prepare(folder, name, base, stored, weights)
-            return opened()
-    except TaleframeError:
-        raise
-    except Exception as error:
+            try:
+                _prepare(folder, name, base, stored, weights)
+                return _open(folder, stored)
+            except BaseException:
+                shutil.rmtree(folder, ignore_errors=True)
+                raise
+    except (OSError, _GraphError) as error:
+        cause = first_line(error)
         raise BackEndError(
-            f"Cannot prepare the int8 model, which needs 1 GB in {folder.parent}: {first_line(error):.120}. "
-            "--precision float32 does without it."
+            f"Cannot prepare the int8 model, which needs 1 GB in {folder.parent}: {cause:.120}"
         ) from error
 
 
+def _open(folder: Path, stored: Config) -> tuple["Vision", "Language"]:
+    cache_shape = read_json(folder / _ABOUT)["cache_shape"]
+    vision = Vision(folder / _VISION, digest([_REVISION, stored.base.fingerprint]))
+    language = Language(folder / _LANGUAGE, folder / _EMBEDDINGS, cache_shape)
+    with suppress(OSError):  # the cache may be read-only
+        folder.touch()
+    return vision, language
+
+
+def _open_if_whole(folder: Path, stored: Config) -> tuple["Vision", "Language"] | None:
+    if not os.path.isfile(folder / _ABOUT):  # noqa: PTH113 (Path's own raises where permission is denied)
+        return None
+    try:
+        return _open(folder, stored)
+    except (OSError, EOFError, KeyError, ValueError, TaleframeError, _GraphError) as error:
+        log.warning(
+            "The int8 model in %s is damaged (%.120s), so it is made again.", folder, first_line(error)
+        )
+        return None
+
+
 def _make_room(folder: Path) -> None:
+    """Remove this folder, and all others but the last used."""
     others = (each for each in folder.parent.iterdir() if each.is_dir() and each != folder)
     for old in [folder, *sorted(others, key=lambda each: -each.stat().st_mtime)[_KEPT - 1 :]]:
         shutil.rmtree(old, ignore_errors=True)
@@ -84,7 +93,7 @@ def _make_room(folder: Path) -> None:
 
 @torch.no_grad()
 def _prepare(folder: Path, name: str, base: Path, stored: Config, weights: dict[str, Tensor]) -> None:
-    """`about.json` comes last, so a folder without it is not whole."""
+    """Write the graphs. `about.json` comes last, so a folder without it is not whole."""
     from taleframe.storytellers.vlm import int8_export, reference
 
     # In the precision that it is published in, which takes half the memory.
@@ -94,7 +103,7 @@ def _prepare(folder: Path, name: str, base: Path, stored: Config, weights: dict[
     stored.base.require(stored.model.base, name, fingerprint(parts))
     weigh = adapter.merged(body, stored.model, weights)
     log.warning("Preparing %s for this computer's CPU. This happens once.", name)
-    folder.mkdir()
+    folder.mkdir(exist_ok=True)
     int8_export.write_vision(folder / _VISION, parts.vision_model, parts.connector, stored.preprocessing.side)
     int8_export.write_language(folder / _LANGUAGE, body, model.lm_head, weigh)
     np.save(folder / _EMBEDDINGS, body.embed_tokens.weight.half().numpy())
@@ -102,21 +111,25 @@ def _prepare(folder: Path, name: str, base: Path, stored: Config, weights: dict[
     (folder / _ABOUT).write_text(json.dumps({"cache_shape": shape}))
 
 
-_HIDDEN = -1e30  # not infinite, since a padding position sees nothing
+class _GraphError(Exception):
+    """ONNX Runtime cannot load a graph. Its own errors share no class but `Exception`."""
 
 
 class Session:
-    def __init__(self, path: Path) -> None:
-        os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or the import gives the machine an id, and reports it
-        import onnxruntime
+    """One graph in ONNX Runtime."""
 
+    def __init__(self, path: Path) -> None:
+        onnxruntime = _import_runtime()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # done by hand
         options.add_session_config_entry("session.force_spinning_stop", "1")  # torch needs the cores next
         options.log_severity_level = 4  # errors are raised as well
         self._path = path
-        self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        try:
+            self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        except Exception as error:
+            raise _GraphError(first_line(error)) from error
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:
         return Session, (self._path,)
@@ -126,8 +139,22 @@ class Session:
         return list(map(torch.from_numpy, self._session.run(None, arrays)))
 
 
+def _import_runtime() -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or the import gives the machine an id, and reports it
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise BackEndError(
+            f"The int8 model needs ONNX Runtime, which fails to load: {first_line(error):.120}"
+        ) from error
+    return onnxruntime
+
+
 class Vision:
-    def __init__(self, path: Path) -> None:
+    """The vision tower and its connector."""
+
+    def __init__(self, path: Path, fingerprint: str) -> None:
+        self.fingerprint = fingerprint
         self._session = Session(path)
 
     def __call__(self, pixels: Tensor) -> Tensor:
@@ -135,6 +162,8 @@ class Vision:
 
 
 class Language:
+    """The language model, with the adapter merged in."""
+
     def __init__(self, path: Path, embeddings: Path, cache_shape: tuple[int, int, int]) -> None:
         """`cache_shape` is the count of layers, that of their key heads, and a head's width."""
         self._session = Session(path)
@@ -149,8 +178,8 @@ class Language:
     def advance(
         self, past: Layers, inputs: Tensor, positions: Tensor, mask: Tensor
     ) -> tuple[Tensor, Tensor, Layers]:
-        (rows, new) = positions.shape
-        (layers, heads, width) = self._cache_shape
+        rows, new = positions.shape
+        layers, heads, width = self._cache_shape
         fresh = mask[:, -new:]
         seen = mask[:, None, None] & torch.ones(new, mask.shape[1], dtype=torch.bool).tril(
             mask.shape[1] - new

@@ -8,11 +8,12 @@ User: [photo] Continue we
 """
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from tokenizers import Tokenizer
 
 from taleframe.decoding.stepping import Piece, Tokens, Vocabulary
-from taleframe.errors import TaleframeError
+from taleframe.errors import TaleframeError, first_line
 from taleframe.storytellers.base import Prompt, View
 from taleframe.text import one_line
 
@@ -23,26 +24,35 @@ _PASSAGE_TOKENS = 128
 
 
 class ChatTemplate:
-    def __init__(self, tokenizer: Tokenizer, size: int) -> None:
-        self._tokenizer = tokenizer
+    """Lays out photos, titles and passages as the pieces that SmolVLM reads."""
+
+    def __init__(self, tokenizer_file: Path, size: int) -> None:
+        try:
+            tokenizer = Tokenizer.from_file(str(tokenizer_file))
+        except Exception as error:  # the library raises plain exceptions
+            raise TaleframeError(
+                f"Cannot load {tokenizer_file}: {first_line(error):.150}. Replace it."
+            ) from None
+        self.tokenizer = tokenizer
         tokenizer.encode_special_tokens = True  # so "<image>" in a title stays text
         tokenizer.no_truncation()
         tokenizer.no_padding()
-        self._start, self._end, self._edge, self._whole = map(
-            self._special, ("<|im_start|>", "<end_of_utterance>", "<fake_token_around_image>", "<global-img>")
-        )
+        self._start = self._special("<|im_start|>")
+        self._end = self._special("<end_of_utterance>")
+        self._edge = self._special("<fake_token_around_image>")
+        self._whole = self._special("<global-img>")
         self.vocabulary = Vocabulary(tokenizer.decode_batch([[token] for token in range(size)]), self._end)
 
     def passage(self, text: str) -> Tokens:
         return tuple(self._encode(" " + one_line(text))[:_PASSAGE_TOKENS])
 
     def text(self, tokens: Tokens) -> str:
-        return one_line(self._tokenizer.decode(list(tokens)).replace("\ufffd", ""))
+        return one_line(self.tokenizer.decode(list(tokens)).replace("\ufffd", ""))
 
     def story(
         self, prompt: Prompt, told: Sequence[Tokens], blind: bool = False
     ) -> tuple[list[Piece], list[int]]:
-        """All that is read before the next passage, and the index at which each earlier one starts."""
+        """Return all that is read before the next passage, and where each earlier passage starts."""
         # Guidance favours what its blind row cannot see. For the opening, that includes a user's title.
         hidden = not prompt.title or (blind and prompt.title_given and not told)
         title = [] if hidden else self._encode(" " + one_line(prompt.title))[:_TITLE_TOKENS]
@@ -56,12 +66,16 @@ class ChatTemplate:
         return pieces + self._ask(prompt, len(told), "" if blind else prompt.views[len(told)]), starts
 
     def topic(self, views: Sequence[View]) -> list[Piece]:
-        """The question of what an album is about, asked of five photos at most."""
+        """Return the question of what an album is about, asked of five photos at most."""
         if len(views) > TURNS:
             views = [views[round(i * (len(views) - 1) / (TURNS - 1))] for i in range(TURNS)]
+        return self.question(views, "What is this album about?")
+
+    def question(self, views: Sequence[View], question: str, answer: str = "") -> list[Piece]:
+        """Return one turn that asks about these photos, and the beginning of its answer."""
         photos = [piece for view in views for piece in self._photo(view)]
-        question = self._encode("What is this album about?")
-        return [self._start, *self._encode("User:"), *photos, *question, *self._hand_over()]
+        asked = [self._start, *self._encode("User:"), *photos, *self._encode(question)]
+        return [*asked, *self._hand_over(), *self._encode(answer)]
 
     def _ask(self, prompt: Prompt, place: int, view: View) -> list[Piece]:
         last = len(prompt.views) - 1
@@ -82,16 +96,16 @@ class ChatTemplate:
         return [self._end, *self._encode("\nAssistant:")]
 
     def _encode(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
+        return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
 
     def _special(self, token: str) -> int:
-        if (found := self._tokenizer.token_to_id(token)) is None:
+        if (found := self.tokenizer.token_to_id(token)) is None:
             raise TaleframeError(f"The base model's tokenizer has no {token}. Name a SmolVLM Instruct model.")
         return int(found)
 
 
 def remembered(place: int, length: int) -> list[int]:
-    """The earlier turns in view at `place`.
+    """Return the earlier turns that are in view at `place`.
 
     A long story keeps its opening and its last two turns. Each prompt then looks like one from training,
     the model does not wind up at the fifth photo, and time grows only in step with the photos.

@@ -2,93 +2,129 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import TYPE_CHECKING, Any, Protocol, Self, cast
 
+import numpy as np
+import torch
+from PIL import Image
 from torch import Tensor
 
 from taleframe.decoding.filters import Banned, Filter
 from taleframe.decoding.loop import decode
 from taleframe.decoding.settings import Decoding
 from taleframe.decoding.stepping import CausalStepper, LanguageModel, Piece, Stepper, Tokens
+from taleframe.errors import TaleframeError
+from taleframe.files import digest, read_json
 from taleframe.runtime.devices import Runtime
+from taleframe.runtime.hub import fetch
 from taleframe.story import Story
 from taleframe.storytellers.base import Encode, Example, Plan, Prompt, Storyteller
 from taleframe.storytellers.folder import absolute, base_remedy, setting_remedy
 from taleframe.storytellers.style.bans import Bans
-from taleframe.storytellers.style.words import PRONOUNS
-from taleframe.storytellers.vlm import adapter, examples, settings
-from taleframe.storytellers.vlm.backbone import Backbone, locate
+from taleframe.storytellers.vlm import adapter, examples, int8, settings
 from taleframe.storytellers.vlm.prompt import ChatTemplate
+from taleframe.storytellers.vlm.settings import Preprocessing
 
 if TYPE_CHECKING:
     from taleframe.decoding.transformer import Transformer
 
+_FILES = ("config.json", "preprocessor_config.json", "tokenizer.json")
+_ARCHITECTURES = ("idefics3", "smolvlm")
 _TOPIC_DECODING = Decoding(max_tokens=8, min_tokens=1, story_no_repeat=2)
 _PART_POSITIONS = 1024  # about 4 GB of float32 activations in SmolVLM-500M
 _MOST_PADDING = 1.3
 
 
+class Vision(Protocol):
+    """A back end for SmolVLM's vision tower and connector."""
+
+    fingerprint: str  # of its weights
+
+    def __call__(self, pixels: Tensor) -> Tensor:
+        """Turn (pictures, 3, side, side) into (pictures, 64, the language model's width)."""
+
+
+class PhotoEncoder:
+    """Turns a photo into 64 vectors that the language model can read."""
+
+    def __init__(self, name: str, vision: Vision, preprocessing: Preprocessing, runtime: Runtime) -> None:
+        self._vision = vision
+        self._runtime = runtime
+        self.preprocessing = preprocessing
+        self.side = preprocessing.side
+        self.batch_size = 1 if runtime.device.type == "cpu" else 8  # one picture already fills a CPU
+        self.name = f"{name} in {runtime.precision}"
+        self.identity = digest([vision.fingerprint, preprocessing.model_dump(), runtime.precision])
+
+    def pixels(self, picture: Image.Image) -> Tensor:
+        square = np.asarray(picture.resize((self.side, self.side), Image.Resampling.LANCZOS)) / 255
+        normal = (square - self.preprocessing.mean) / self.preprocessing.std
+        return torch.from_numpy(normal).permute(2, 0, 1)[None].to(self._runtime.dtype)  # (1, 3, side, side)
+
+    @torch.inference_mode()
+    def encode(self, pictures: Sequence[Image.Image]) -> Tensor:
+        pixels = torch.cat([self.pixels(picture) for picture in pictures]).to(self._runtime.device)
+        return self._vision(pixels)
+
+
 class Vlm(Storyteller):
     ModelSettings = settings.ModelSettings
     DataSettings = settings.DataSettings
-    voices = tuple(PRONOUNS)
+    has_voices = True
     has_int8 = True
     shared_with_start = ("base", "rank", "projections")
 
-    def __init__(self, model: settings.ModelSettings, backbone: Backbone[LanguageModel]) -> None:
+    def __init__(
+        self, config: settings.Config, folder: Path, vision: Vision, language: LanguageModel, runtime: Runtime
+    ) -> None:
+        """`folder` holds the frozen SmolVLM, whose two halves a back end has loaded."""
         super().__init__()
-        self._settings = model
-        self._backbone = backbone
+        self._config = config
         self._adapter: dict[str, Tensor] = {}
-        self.language = backbone.language
-        self.encoder = backbone.encoder
-        self._template = ChatTemplate(backbone.tokenizer, backbone.language.size)
-        self.vocabulary = self._template.vocabulary
+        self.language = language
+        self.encoder = PhotoEncoder(config.model.base, vision, config.preprocessing, runtime)
+        self.template = ChatTemplate(folder / "tokenizer.json", language.size)
+        self.vocabulary = self.template.vocabulary
         self._bans = Bans(self.vocabulary)
 
     @classmethod
-    def create(cls, settings: settings.ModelSettings, runtime: Runtime) -> Self:
+    def create(cls, model: settings.ModelSettings, runtime: Runtime) -> Self:
         from taleframe.storytellers.vlm import reference
 
-        name = absolute(settings.base)
-        folder = locate(name, setting_remedy("model.base"))
-        backbone = reference.load(name, folder, runtime)
-        vlm = cls(settings.model_copy(update={"base": name}), backbone)
-        vlm._adapter = adapter.attach(backbone.language.body, settings)
+        name = absolute(model.base)
+        folder = _locate(name, setting_remedy("model.base"))
+        vision, language, identity = reference.load(name, folder, runtime)
+        model = model.model_copy(update={"base": name})
+        config = settings.Config(model=model, base=identity, preprocessing=reference.preprocessing(folder))
+        vlm = cls(config, folder, vision, language, runtime)
+        vlm._adapter = adapter.attach(language.body, model)
         if runtime.device.type == "cpu":  # where the fused kernel's backward pass is the slower one
-            backbone.language.body.set_attn_implementation("eager")
+            language.body.set_attn_implementation("eager")
         return vlm
 
     @classmethod
     def restore(
         cls, config: dict[str, Any], weights: dict[str, Tensor], runtime: Runtime, base: Path | None
     ) -> Self:
-        """Each back end is slow to import, so only the one in use is."""
         stored = settings.Config.read(config)
         name = str(base or stored.model.base)
-        folder = locate(name, base_remedy(stored.model.base), stored.base.megabytes)
-        model = stored.model.model_copy(update={"base": name})
+        folder = _locate(name, base_remedy(stored.model.base), stored.base.megabytes)
+        own = stored.model_copy(update={"model": stored.model.model_copy(update={"base": name})})
         if runtime.precision == "int8":
-            from taleframe.storytellers.vlm import int8
+            return cls(own, folder, *int8.load(name, folder, stored, weights), runtime)
+        from taleframe.storytellers.vlm import reference  # transformers is slow to import
 
-            return cls(model, int8.load(name, folder, stored, weights, runtime))
-        from taleframe.storytellers.vlm import reference
-
-        backbone = reference.load(name, folder, runtime, stored.preprocessing)
-        stored.base.require(stored.model.base, name, backbone.identity.fingerprint)
-        adapter.merge(backbone.language.body, stored.model, weights)
-        return cls(model, backbone)
+        vision, language, identity = reference.load(name, folder, runtime)
+        stored.base.require(stored.model.base, name, identity.fingerprint)
+        adapter.merge(language.body, stored.model, weights)
+        return cls(own, folder, vision, language, runtime)
 
     def require_compatible(self, config: dict[str, Any]) -> None:
         stored = settings.Config.read(config)
-        stored.base.require(stored.model.base, self._settings.base, self._backbone.identity.fingerprint)
+        stored.base.require(stored.model.base, self._config.model.base, self._config.base.fingerprint)
 
     def config(self) -> dict[str, Any]:
-        base = self._backbone.identity
-        preprocessing = self._backbone.encoder.preprocessing
-        return settings.Config(model=self._settings, base=base, preprocessing=preprocessing).model_dump(
-            mode="json"
-        )
+        return self._config.model_dump(mode="json")
 
     def weights(self) -> dict[str, Tensor]:
         return self._adapter
@@ -102,7 +138,7 @@ class Vlm(Storyteller):
         epochs: int,
         seed: int,
     ) -> Plan:
-        return examples.plan(train, validation, encode, settings, self._backbone.tokenizer, epochs, seed)
+        return examples.plan(train, validation, encode, settings, self.template.tokenizer, epochs, seed)
 
     def log_probs(self, examples: Sequence[Example]) -> list[list[Tensor]]:
         sequences, spans = zip(*map(self._conversation, examples), strict=True)
@@ -112,7 +148,7 @@ class Vlm(Storyteller):
         ]
 
     def parts(self, batch: Sequence[Example]) -> list[Sequence[Example]]:
-        """Examples of like length together: a story of photos is three times as long as one of captions."""
+        """Group examples of like length: a story of photos is three times as long as one of captions."""
         sized = [(sum(map(len, self.language.embed(self._conversation(each)[0]))), each) for each in batch]
         parts: list[list[Example]] = []
         longest = 0
@@ -132,7 +168,7 @@ class Vlm(Storyteller):
 
     def topics(self, prompts: Sequence[Prompt]) -> list[str]:
         stepper = CausalStepper(
-            self.language, lambda rows: [self._template.topic(prompts[row.album].views) for row in rows]
+            self.language, lambda rows: [self.template.topic(prompts[row.album].views) for row in rows]
         )
         ones = [1] * len(prompts)
         answers = dict(decode(stepper, self.vocabulary, _TOPIC_DECODING, ones, ones, self.filters(prompts)))
@@ -141,33 +177,41 @@ class Vlm(Storyteller):
     def stepper(self, prompts: Sequence[Prompt]) -> Stepper:
         return CausalStepper(
             self.language,
-            lambda rows: [self._template.story(prompts[row.album], row.told, row.blind)[0] for row in rows],
+            lambda rows: [self.template.story(prompts[row.album], row.told, row.blind)[0] for row in rows],
         )
 
     def filters(self, prompts: Sequence[Prompt]) -> list[Filter]:
         return [Banned([self._bans.tokens(prompt) for prompt in prompts]), self._bans.early_endings(prompts)]
 
     def text(self, passage: Tokens) -> str:
-        text = self._template.text(passage)
+        text = self.template.text(passage)
         return text[:1].upper() + text[1:]
 
     def tokens(self, passage: str) -> Tokens:
-        return self._template.passage(passage)
+        return self.template.passage(passage)
 
     @property
     def _trainable(self) -> "Transformer":
-        """Nothing trains in int8."""
+        """The language model as transformers runs it. Nothing trains in int8."""
         return cast("Transformer", self.language)
 
     def _conversation(self, example: Example) -> tuple[list[Piece], list[range]]:
-        """The example's pieces, and where each passage lies in them with its end token."""
+        """Return the example's pieces, and where each passage lies in them with its end token."""
         end = self.vocabulary.end
-        whole = example.drawn or [(*self._template.passage(text), end) for text in example.passages]
+        whole = example.drawn or [(*self.template.passage(text), end) for text in example.passages]
         passages = [tokens[:-1] if tokens[-1] == end else tokens for tokens in whole]
         if isinstance(example, examples.TopicExample):
-            pieces = self._template.topic(example.prompt.views)
+            pieces = self.template.topic(example.prompt.views)
             starts = list[int]()
         else:
-            pieces, starts = self._template.story(example.prompt, passages[:-1])
+            pieces, starts = self.template.story(example.prompt, passages[:-1])
         spans = [range(at, at + len(p)) for at, p in zip([*starts, len(pieces)], whole, strict=True)]
         return [*pieces, *whole[-1]], spans
+
+
+def _locate(name: str, remedy: str, megabytes: int | None = None) -> Path:
+    """Return the folder of the SmolVLM with this name, which is downloaded if need be."""
+    folder = fetch(name, needs=_FILES, remedy=remedy, megabytes=megabytes)
+    if (kind := read_json(folder / "config.json").get("model_type")) not in _ARCHITECTURES:
+        raise TaleframeError(f"{name} is a {kind} model, not a SmolVLM. {remedy}")
+    return folder

@@ -7,7 +7,8 @@ const placeOf = (node) => [...list.children].indexOf(node.closest("li"));
 
 export const cardAt = (place) => list.children[place];
 
-export function showCards(busy, writing) {
+// `offers` says whether the storyteller can `carryOn` from a passage, and give `another`.
+export function showCards(busy, writing, offers) {
   const focused = document.activeElement;
   for (const [id, card] of cards) {
     if (!draft.photos.some((photo) => photo.id === id)) cards.delete(id), card.remove();
@@ -17,7 +18,7 @@ export function showCards(busy, writing) {
     const card = cards.get(photo.id);
     if (cardAt(place) !== card) list.insertBefore(card, cardAt(place));
     card.classList.toggle("writing", place === writing);
-    fill(card, photo, place, busy);
+    fill(card, photo, place, busy, offers);
   });
   if (list.contains(focused) && document.activeElement !== focused) focused.focus();
 }
@@ -29,9 +30,9 @@ function newCard(photo) {
   return card;
 }
 
-function fill(card, photo, place, busy) {
+function fill(card, photo, place, busy, offers) {
   const number = place + 1, last = number === draft.photos.length, text = $("textarea", card);
-  const carryOn = photo.edited && !last && photo.passage.trim() !== "";
+  const carryOn = offers.carryOn && photo.edited && !last && photo.passage.trim() !== "";
   Object.assign($("img", card), { alt: `Photo ${number}: ${photo.name}`, title: photo.name });
   if (text.value !== photo.passage) text.value = photo.passage;
   Object.assign(text, { readOnly: busy, ariaLabel: `Passage ${number}`, placeholder: busy ? "" : "Not told yet" });
@@ -40,7 +41,7 @@ function fill(card, photo, place, busy) {
     earlier: { ariaLabel: `Move photo ${number} earlier`, disabled: busy || place === 0 },
     later: { ariaLabel: `Move photo ${number} later`, disabled: busy || last },
     carryOn: { ariaLabel: `Carry on from passage ${number}`, disabled: busy, hidden: !carryOn },
-    another: { ariaLabel: `Another passage ${number}`, disabled: busy, hidden: carryOn || !photo.passage },
+    another: { ariaLabel: `Another passage ${number}`, disabled: busy, hidden: carryOn || !offers.another || !photo.passage },
   };
   for (const [name, state] of Object.entries(buttons)) Object.assign($(`[data-do="${name}"]`, card), state);
 }

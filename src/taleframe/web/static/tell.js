@@ -11,7 +11,9 @@ const POLL_MILLISECONDS = 150;
 
 let about, uploading = null, telling = false, lastEdited = null;
 const busy = () => Boolean(uploading || telling || draft.ticket);
-const voices = () => about.models.find((model) => model.name === draft.model).voices;
+const storyteller = () => about.models.find((model) => model.name === draft.model);
+const honours = (option) => storyteller().options.includes(option);
+const voices = () => storyteller().voices;
 const voice = () => (voices().includes(draft.voice) ? draft.voice : (voices()[0] ?? ""));
 const complain = (message) => ($("#problem").textContent = message);
 
@@ -51,6 +53,7 @@ function show() {
   const counts = [3, 5, 8, 12, 20, about.limits.story_photos, pool.length, photos.length];
   const most = Math.min(Math.max(pool.length, photos.length), about.limits.story_photos);
   offer($("#count"), [...new Set(counts)].filter((n) => n && n <= most).sort((a, b) => a - b), {}, photos.length);
+  $("#notice").textContent = storyteller().notice;
   $("#voices").hidden = !voices().length;
   $("#counts").hidden = !pool.length;
   $("#tell").textContent = busy() ? "Cancel" : !told ? "Tell the story" : kept() ? "Tell the rest" : "Tell it again";
@@ -59,12 +62,12 @@ function show() {
   $("#clear").hidden = busy() || !draft.uploaded.length;
   $("#downloads").hidden = busy() || !photos.length || told < photos.length;
   $("#pick-files").disabled = $("#pick-folder").disabled = busy();
-  showCards(busy(), draft.writing);
+  showCards(busy(), draft.writing, { carryOn: honours("keep"), another: honours("keep") && honours("avoid") });
   save();
 }
 
 // The passages before the first photo that has none. A whole story is told afresh.
-const kept = () => Math.max(0, draft.photos.findIndex((photo) => !photo.passage.trim()));
+const kept = () => (honours("keep") ? Math.max(0, draft.photos.findIndex((photo) => !photo.passage.trim())) : 0);
 
 // The server encodes these while the title is still being typed. The story itself reports any failure.
 function prepare(photos = ids()) {
@@ -128,7 +131,7 @@ async function tell(place, avoid = []) {
   const keep = draft.photos.slice(0, from).map((photo) => photo.passage);
   const { title, model } = draft, topic = from || avoid.length ? draft.topic : "";
   const toldAs = JSON.stringify([ids(), title, model, voice()]);
-  if (from < place) avoid = [];
+  if (from < place || !honours("avoid")) avoid = [];
   else if (gap < 0 && !from && toldAs === draft.toldAs) avoid = turnedDown(0); // else the same story would come
   telling = true;
   show();

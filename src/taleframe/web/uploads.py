@@ -2,25 +2,30 @@
 
 import re
 import secrets
+import shutil
+import tempfile
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path, PurePosixPath
 
 from fastapi import HTTPException
 
+from taleframe.album import Order
 from taleframe.album.choose import THUMBNAIL_SIDE, choose
-from taleframe.album.decode import as_jpeg, decode, shrunk
-from taleframe.album.order import by_name, by_time, read_photo
+from taleframe.album.decode import as_jpeg, decode, read_photo, shrunk
+from taleframe.album.gather import by_name, by_time
 from taleframe.errors import PhotoError, TaleframeError
-from taleframe.files import write_atomically
+from taleframe.files import exclusive, write_atomically
 from taleframe.story import Photo
 
 MAX_HELD = 5000  # about 2 GB
 _LONGEST_SIDE = 1500
 _QUALITY = 90
+_PREFIX = "taleframe-uploads-"
 _STALE_SECONDS = 24 * 3600
 
 
@@ -34,12 +39,33 @@ class Upload:
 
 
 def label(name: str) -> PurePosixPath:
-    """The name that a request gives a photo. It orders and labels the photo, and is never opened."""
+    """Tidy the name that a request gives a photo. It orders and labels the photo, and is never opened."""
     parts = re.split(r"[/\\]", re.sub(r"^[A-Za-z]:(?=[/\\])|[\x00-\x1f\ud800-\udfff]", "", name))
     return PurePosixPath("/".join(part for part in parts if part.strip(".")) or "photo")
 
 
-class Library:
+@contextmanager
+def temporary_folder() -> Iterator[Path]:
+    """Yield a private folder that goes afterwards. First remove any that a killed server left."""
+    parent = Path(tempfile.gettempdir())
+    for left in parent.glob(f"{_PREFIX}*"):
+        # Passed over if its server is running, or if it is another user's.
+        with suppress(TaleframeError, OSError), _in_use(left):
+            shutil.rmtree(left)
+    folder = parent / f"{_PREFIX}{secrets.token_hex(8)}"
+    with _in_use(folder):
+        folder.mkdir(mode=0o700)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _in_use(folder: Path) -> AbstractContextManager[None]:
+    return exclusive(folder.with_suffix(".in-use"))
+
+
+class Uploads:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._uploads = dict[str, Upload]()
@@ -77,8 +103,8 @@ class Library:
                 upload.file.unlink()
 
 
-def arrange(uploads: Sequence[Upload], order: str, count: int | None) -> tuple[list[Upload], str]:
-    """In order, and a varied `count` of them if there are more. With them comes the order that applied."""
+def arrange(uploads: Sequence[Upload], order: Order, count: int | None) -> tuple[list[Upload], Order]:
+    """Order the uploads, and choose a varied `count` of them. Also returns the order that applied."""
     named = {Path(u.name.with_stem(f"{u.name.stem}\0{u.id}")): u for u in uploads}  # two may have one name
     photos = [Photo(path, upload.taken) for path, upload in named.items()]
     order = order if all(photo.taken for photo in photos) else "name"

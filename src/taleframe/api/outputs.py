@@ -1,0 +1,58 @@
+"""The one check of an output file, which every command makes before it does any work."""
+
+import codecs
+import os
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+
+from taleframe.errors import TaleframeError
+from taleframe.files import prepare_output, user_path
+
+# What a model, a run, a sweep or a study keeps in its folder as text.
+_STORED = (
+    *("config.json", "preprocessor_config.json", "tokenizer.json", "run.json", "log.jsonl", "summary.json"),
+    *("sweep.json", "study.json", "texts.toml"),
+)
+_SNIFFED_BYTES = 8192
+_UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # as PowerShell saves text
+
+
+def check_output(out: Path, inputs: Iterable[object] = (), *, one_story: bool = False) -> None:
+    """Make the folder for `out`, and refuse to write where something would be lost.
+
+    That is over one of the paths among `inputs`, a stored file of a folder among them, a file of VIST's, or
+    anything that is not text, such as a photo. `one_story` does not replace a file of several.
+    """
+    from taleframe.album.gather import SUFFIXES  # Pillow is slow to import
+    from taleframe.corpus.vist import is_annotation_file
+
+    if out.suffix.lower() in SUFFIXES:
+        raise TaleframeError(f"{out} is the name of a photo. Write to a .html, .json or .txt file.")
+    paths = [user_path(each) for each in inputs if each and isinstance(each, str | os.PathLike)]
+    paths += [folder / name for folder in paths if folder.is_dir() for name in _STORED]
+    if (out.exists() and is_annotation_file(out)) or any(_is_same(out, path) for path in paths):
+        raise TaleframeError(f"{out} is the data set itself, or in use by this command. Write to a new file.")
+    prepare_output(out)
+    if out.is_file() and os.access(out, os.R_OK):
+        with out.open("rb") as file:
+            if b"\0" in (start := file.read(_SNIFFED_BYTES)) and not start.startswith(_UTF_16):
+                raise TaleframeError(
+                    f"{out} is a photo, a model or other data, not text. Write to a new file."
+                )
+            file.seek(0)
+            if one_story and len(list(islice(filter(_is_story, file), 2))) > 1:
+                raise TaleframeError(
+                    f"{out} holds several stories, which would be lost. Write to a new file."
+                )
+
+
+def _is_same(out: Path, path: Path) -> bool:
+    if out.exists():
+        return path.exists() and out.samefile(path)
+    return out.name == path.name and out.resolve() == path.resolve()
+
+
+def _is_story(line: bytes) -> bool:
+    """Return whether a line looks like a row of a stories file, even one that an edit has broken."""
+    return line.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"{") and b'"id"' in line.lower()

@@ -1,0 +1,313 @@
+"""Telling a story: photos are gathered into a request, and a writer answers it."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from annotated_types import Interval
+
+from taleframe.album import MAX_PHOTOS, Order
+from taleframe.api.arguments import checked
+from taleframe.decoding import Decoder
+from taleframe.errors import CancelledError, TaleframeError
+from taleframe.files import StrPath, user_path
+from taleframe.runtime import Precision
+from taleframe.story import Photo, Story, Voice
+from taleframe.text import one_line
+from taleframe.writers import open_writer
+from taleframe.writers.base import (
+    DEFAULT_VOICE,
+    Option,
+    Progress,
+    Report,
+    Request,
+    Send,
+    Writer,
+    ignore,
+    require_answer,
+    require_options,
+)
+
+if TYPE_CHECKING:
+    from taleframe.album.gather import Sources
+
+MAX_TITLE_CHARACTERS = 300
+
+Count = Annotated[
+    Annotated[int, Interval(ge=1, le=MAX_PHOTOS)] | Literal["all"] | None,
+    f"Give a number from 1 to {MAX_PHOTOS}, or all",
+]
+OnProgress = Callable[[Progress], object]
+
+
+class Model:
+    """A writer that is ready for any number of albums, from any thread. Get one from `load`.
+
+    Attributes:
+        name: The name that it was loaded by.
+        options: Which it honours of "voice", "keep", "avoid", "seed", "decoding" and "captions".
+        notice: A sentence on what leaves this computer. It is empty if nothing does.
+    """
+
+    @checked
+    def __init__(self, writer: Writer, name: str = "") -> None:
+        self._writer = writer
+        self._busy = threading.RLock()
+        self.name = name or type(writer).__name__
+        self.options: frozenset[Option] = frozenset(writer.options)
+        self.notice = writer.notice
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self._writer, self.name)  # a lock cannot be copied
+
+    @checked
+    def tell(
+        self,
+        sources: "Sources",
+        *,
+        title: str | None = None,
+        voice: Voice | None = None,
+        photos: Count = None,
+        order: Order | None = None,
+        decoder: Decoder | None = None,
+        decoding: Mapping[str, object] | None = None,
+        seed: int = 0,
+        keep: str | Iterable[str] = (),
+        avoid: str | Iterable[str] = (),
+        topic: str | None = None,
+        progress: OnProgress | None = None,
+        cancel: threading.Event | None = None,
+    ) -> Story:
+        """Tell a story. Photos that it has seen lately are not encoded again, so retelling is quick.
+
+        Args:
+            sources: A folder or a photo, or a list of them. A photo is a path, bytes, a file that is open
+                in binary mode, a PIL image, or a `Photo`.
+            title: Steers the story and heads its page.
+            voice: Who tells it. The default is "we".
+            photos: How many to choose, or "all". By default five are chosen from a folder of over eight.
+            order: By default a folder is in order of time, and single photos stay as they are given.
+            decoder: Replaces the model's own decoder.
+            decoding: Changes other decoding settings, as in `{"temperature": 0.8}`.
+            seed: For decoders that sample: another seed gives another story.
+            keep: The first passages, from which the story carries on.
+            avoid: Versions of the next passage that are not wanted again.
+            topic: An earlier story's `topic`, so that an untitled album is not named anew.
+            progress: Is called with a `Progress` as the work goes on, and with each new word.
+            cancel: Set this event, from any thread, to stop the story.
+
+        Returns:
+            The story, with one passage for each photo.
+
+        Raises:
+            PhotoError: A photo that was given on its own cannot be read.
+            CancelledError: `cancel` was set.
+            TaleframeError: An argument is wrong, the writer does not honour an option, or the writer fails.
+        """
+        report = _reporter(progress, cancel)
+        name, album = gather_album(sources, photos, order, report)
+        changes = decoding_changes(decoder, decoding)
+        return self._write(_request(name, album, title, topic, voice, keep, avoid, seed, changes), report)
+
+    @checked
+    def prepare(self, sources: "Sources") -> None:
+        """Load the model and encode photos ahead of time, so that their story starts sooner.
+
+        Args:
+            sources: Photos, as for `tell`. It may be an empty list.
+
+        Raises:
+            PhotoError: A photo cannot be read.
+            TaleframeError: The model cannot be loaded.
+        """
+        album = [] if isinstance(sources, Sequence) and not sources else gather_album(sources, "all")[1]
+        with self._busy:
+            self._writer.load()
+            if errors := self._writer.prepare(album):
+                raise errors[0]
+
+    @checked
+    def close(self) -> None:
+        """Release the model's memory, files and connections."""
+        with self._busy:
+            self._writer.close()
+
+    def _write(self, request: Request, report: Report) -> Story:
+        require_options(self.name, self.options, **vars(request))
+        if "voice" in self.options and not request.voice:
+            request = replace(request, voice=DEFAULT_VOICE)
+        with self._busy:
+            return require_answer(self.name, request, self._writer.write(request, report))
+
+
+@checked
+def load(
+    model: StrPath | Writer | None = None,
+    *,
+    device: str = "auto",
+    precision: Precision = "auto",
+    base: StrPath | None = None,
+    endpoint: str | None = None,
+    send: Send = "photos",
+    lazy: bool = False,
+) -> Model:
+    """Load a model, to tell many stories with.
+
+    Args:
+        model: "vlm" (the default), "prefix", "tarn", a run folder, a Hub id, the name of a writer that
+            another package installs, or a `Writer`. With `endpoint`, the server's name for its model.
+        device: "auto", "cpu", "cuda", "cuda:1" or "mps". "auto" goes on with the CPU if the GPU fails.
+        precision: "auto" is the fastest that tells as well. "int8" is for vlm on a CPU.
+        base: A local copy of the frozen model, which is otherwise downloaded once. For prefix, which has
+            two, the folder that holds them.
+        endpoint: The URL of an OpenAI-compatible chat server to tell with. Its key, if it needs one, is
+            read from the variable TALEFRAME_API_KEY.
+        send: What the server is sent: small copies of the photos, or descriptions made on this computer.
+        lazy: Leave the weights until the first story needs them.
+
+    Returns:
+        The model.
+
+    Raises:
+        TaleframeError: An argument is wrong, or the model cannot be found, downloaded or loaded.
+    """
+    name, writer = open_writer(model, device, precision, base, endpoint, send)
+    if not lazy:
+        writer.load()
+    return Model(writer, name)
+
+
+@checked
+def tell(
+    sources: "Sources",
+    *,
+    model: StrPath | Writer | None = None,
+    title: str | None = None,
+    voice: Voice | None = None,
+    photos: Count = None,
+    order: Order | None = None,
+    decoder: Decoder | None = None,
+    decoding: Mapping[str, object] | None = None,
+    seed: int = 0,
+    keep: str | Iterable[str] = (),
+    avoid: str | Iterable[str] = (),
+    topic: str | None = None,
+    progress: OnProgress | None = None,
+    cancel: threading.Event | None = None,
+    device: str = "auto",
+    precision: Precision = "auto",
+    base: StrPath | None = None,
+    endpoint: str | None = None,
+    send: Send = "photos",
+) -> Story:
+    """Load a model and tell one story.
+
+    Args:
+        sources: A folder or a photo, or a list of them. A photo is a path, bytes, a file that is open in
+            binary mode, a PIL image, or a `Photo`.
+        model: "vlm" (the default), "prefix", "tarn", or any other that `load` takes.
+        title: Steers the story and heads its page.
+        voice: Who tells it. The default is "we".
+        photos: How many to choose, or "all". By default five are chosen from a folder of over eight.
+        order: By default a folder is in order of time, and single photos stay as they are given.
+        decoder: Replaces the model's own decoder.
+        decoding: Changes other decoding settings, as in `{"temperature": 0.8}`.
+        seed: For decoders that sample: another seed gives another story.
+        keep: The first passages, from which the story carries on.
+        avoid: Versions of the next passage that are not wanted again.
+        topic: An earlier story's `topic`, so that an untitled album is not named anew.
+        progress: Is called with a `Progress` as the work goes on, and with each new word.
+        cancel: Set this event, from any thread, to stop the story.
+        device: Where the model runs, as for `load`.
+        precision: The type of its numbers, as for `load`.
+        base: A local copy of the frozen model, as for `load`.
+        endpoint: The URL of an OpenAI-compatible chat server to tell with.
+        send: What the server is sent: small copies of the photos, or descriptions made on this computer.
+
+    Returns:
+        The story, with one passage for each photo.
+
+    Raises:
+        PhotoError: A photo that was given on its own cannot be read.
+        CancelledError: `cancel` was set.
+        TaleframeError: An argument is wrong, the writer does not honour an option, or the writer fails.
+    """
+    report = _reporter(progress, cancel)
+    story_id, album = gather_album(sources, photos, order, report)  # first: a wrong path should not wait
+    changes = decoding_changes(decoder, decoding)
+    request = _request(story_id, album, title, topic, voice, keep, avoid, seed, changes)
+    name, writer = open_writer(model, device, precision, base, endpoint, send)
+    try:
+        return Model(writer, name)._write(request, report)
+    finally:
+        if writer is not model:
+            writer.close()
+
+
+def gather_album(
+    sources: "Sources", count: Count, order: Order | None = None, report: Report = ignore
+) -> tuple[str, list[Photo]]:
+    """Return an id for the story, from its folder or its first file, and its photos."""
+    from taleframe.album.gather import gather, listed  # Pillow is slow to import
+
+    given = listed(sources)
+    album = gather(given, count, order, lambda done, total: report(Progress("reading", done, total)))
+    first = user_path(given[0]) if isinstance(given[0], str | os.PathLike) else None
+    name = first and (first.resolve().name if first.is_dir() else first.stem)
+    return name or "story", album
+
+
+def decoding_changes(decoder: Decoder | None, decoding: Mapping[str, object] | None) -> dict[str, object]:
+    """Return the decoder and the other decoding settings as one table."""
+    return dict(decoding or {}) | ({"decoder": decoder} if decoder else {})
+
+
+def _request(
+    story_id: str,
+    album: Sequence[Photo],
+    title: str | None,
+    topic: str | None,
+    voice: Voice | None,
+    keep: str | Iterable[str],
+    avoid: str | Iterable[str],
+    seed: int,
+    decoding: Mapping[str, object],
+) -> Request:
+    """Tidy the user's texts, and check their sizes."""
+    request = Request(
+        photos=tuple(album),
+        id=story_id,
+        title=one_line(title or ""),
+        topic=one_line(topic or ""),
+        voice=voice or "",
+        keep=_passages(keep),
+        avoid=_passages(avoid),
+        seed=seed,
+        decoding=decoding,
+    )
+    if max(len(request.title), len(request.topic)) > MAX_TITLE_CHARACTERS:
+        raise TaleframeError(f"The title is over the limit of {MAX_TITLE_CHARACTERS} characters. Shorten it.")
+    if len(request.keep) > len(album):
+        raise TaleframeError(
+            f"There are {len(request.keep)} passages to keep, but {len(album)} photos. Keep fewer."
+        )
+    return request
+
+
+def _passages(given: str | Iterable[str]) -> tuple[str, ...]:
+    """Return each passage on one line. A lone string is one passage, not its letters."""
+    return tuple(map(one_line, [given] if isinstance(given, str) else given))
+
+
+def _reporter(progress: OnProgress | None, cancel: threading.Event | None) -> Report:
+    """Return a function that passes progress on, and that stops the writer once `cancel` is set."""
+
+    def report(now: Progress) -> None:
+        if progress and not (cancel and cancel.is_set()):
+            progress(now)
+        if cancel and cancel.is_set():
+            raise CancelledError("The story was cancelled.")
+
+    return report

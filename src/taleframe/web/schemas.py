@@ -1,0 +1,110 @@
+"""What the storytelling API accepts and gives, and its limits."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, Field
+
+from taleframe.album import Order
+from taleframe.api.telling import MAX_TITLE_CHARACTERS
+from taleframe.settings import Settings
+from taleframe.story import Voice
+from taleframe.text import one_line
+from taleframe.web.uploads import MAX_HELD
+from taleframe.writers.base import Option
+
+MAX_STORY_PHOTOS = 40
+MAX_PASSAGE_CHARACTERS = 2000
+MAX_AVOIDED = 50
+MAX_PHOTO_BYTES = 100 * 2**20
+MAX_UPLOADS_AT_ONCE = 16
+
+Name = Annotated[str, Field(max_length=1000)]
+Title = Annotated[str, Field(max_length=MAX_TITLE_CHARACTERS), AfterValidator(one_line)]
+Passage = Annotated[str, Field(max_length=MAX_PASSAGE_CHARACTERS), AfterValidator(one_line)]
+State = Literal["queued", "loading", "looking", "writing", "done", "failed", "cancelled"]
+
+
+class Photos(Settings):
+    photos: list[Name] = Field(max_length=MAX_HELD)
+
+
+class Arrange(Photos):
+    order: Order = "time"
+    count: int | None = Field(default=None, ge=1, le=MAX_STORY_PHOTOS)
+
+
+class Prepare(Settings):
+    photos: list[Name] = Field(min_length=1, max_length=MAX_STORY_PHOTOS)
+    model: Name = ""
+
+
+class Tell(Prepare):
+    title: Title = ""
+    topic: Title = ""
+    voice: Name = ""
+    keep: list[Passage] = Field(default=[], max_length=MAX_STORY_PHOTOS)
+    avoid: list[Passage] = Field(default=[], max_length=MAX_AVOIDED)
+    decoder: Name = ""
+    seed: int = 0
+
+
+class ToldPhoto(Settings):
+    id: Name
+    name: Name
+    passage: Passage
+
+
+class Export(Settings):
+    format: Literal["html", "md", "json", "text"]
+    photos: list[ToldPhoto] = Field(min_length=1, max_length=MAX_STORY_PHOTOS)
+    title: Title = ""
+    topic: Title = ""
+    voice: Name = ""
+
+
+class Offered(BaseModel):
+    name: str
+    voices: list[Voice]
+    options: list[Option] = Field(description="What it honours. A request for anything else is refused.")
+    notice: str = Field(description="What leaves the computer when it tells a story, if anything does.")
+
+
+class Folders(BaseModel):
+    suffixes: list[str]
+    all_up_to: int
+    usual_count: int
+
+
+class About(BaseModel):
+    models: list[Offered]
+    limits: dict[str, int]
+    folders: Folders = Field(description="How `tell` reads a folder, for a client that does the same.")
+
+
+class Uploaded(BaseModel):
+    id: str
+    name: str
+
+
+class Arranged(BaseModel):
+    photos: list[Uploaded]
+    order: Order
+
+
+class Prepared(BaseModel):
+    ready: list[bool]
+
+
+class Status(BaseModel):
+    id: str
+    state: State
+    ahead: int = Field(description="How many stories are before it in the queue.")
+    looked: int = Field(description="How many of its photos have been looked at.")
+    passages: list[str]
+    writing: bool = Field(description="Whether the last passage is unfinished.")
+    topic: str = Field(description="What an untitled story is about.")
+    error: str
+
+
+class Refusal(BaseModel):
+    error: str = Field(description="One line that names the cause and the remedy.")

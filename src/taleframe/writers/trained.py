@@ -1,0 +1,185 @@
+"""The adapter that makes any trainable storyteller a writer."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from more_itertools import chunked
+
+from taleframe.decoding.filters import OtherThan
+from taleframe.decoding.loop import decode
+from taleframe.decoding.settings import Decoding
+from taleframe.decoding.stepping import Hypothesis, Row
+from taleframe.encoders.features import FeatureCache, View
+from taleframe.encoders.store import FeatureStore
+from taleframe.errors import BackEndError, PhotoError, TaleframeError
+from taleframe.progress import log
+from taleframe.runtime import Precision
+from taleframe.runtime.devices import Runtime
+from taleframe.story import Photo, Story
+from taleframe.storytellers.base import Prompt, Storyteller
+from taleframe.storytellers.folder import ModelFolder, storyteller_class
+from taleframe.text import reading_form
+from taleframe.writers.base import Progress, Report, Request, Writer, ignore
+
+Result = TypeVar("Result")
+
+_REMEMBERED = 600  # vectors of photos and texts: 70 MB for vlm
+
+
+class TrainedWriter(Writer):
+    """Tells with a model folder. Its storyteller is loaded on first use."""
+
+    def __init__(
+        self,
+        folder: ModelFolder,
+        device: str = "auto",
+        precision: Precision = "auto",
+        base: Path | None = None,
+        *,
+        for_data_set: bool = False,
+        features: Path | None = None,
+    ) -> None:
+        """With `for_data_set`, features go to the store at `features` or in the cache, and not to memory."""
+        self.folder = folder
+        self._kind = storyteller_class(folder.kind)
+        self.options = {"keep", "avoid", "seed", "decoding", "captions"}
+        if self._kind.has_voices:
+            self.options.add("voice")
+        self.runtime = Runtime.choose(device, precision, has_int8=self._kind.has_int8)
+        self._any_precision = precision == "auto"
+        self._base = base
+        self._for_data_set = for_data_set
+        self._features = features
+        self._storyteller: Storyteller | None = None
+
+    def write(self, request: Request, report: Report) -> Story:
+        decoding = self._decoding(request.decoding)
+        if self._storyteller is None:
+            report(Progress("loading", 0, len(request.photos)))
+        (story,) = self.run(partial(_tell, [request], decoding, report))
+        return replace(story, sentences=_for_readers(request, story.sentences))
+
+    def write_batch(self, requests: Sequence[Request]) -> list[Story]:
+        """Decode the stories together, with the first one's settings. Placeholders stay, for scoring."""
+        return self.run(partial(_tell, requests, self._decoding(requests[0].decoding), ignore))
+
+    def load(self) -> None:
+        self.run(lambda _: None)
+
+    def prepare(self, photos: Sequence[Photo]) -> list[PhotoError]:
+        return self.run(lambda storyteller: storyteller.store.fill(photos)[1])
+
+    def settings(self, decoding: Mapping[str, object]) -> dict[str, object]:
+        return {
+            "weights": self.folder.fingerprint,
+            "device": self.runtime.device.type,
+            "precision": self.runtime.precision,
+            "decoding": self._decoding(decoding).model_dump(),
+        }
+
+    def close(self) -> None:
+        if self._storyteller is not None:
+            self._storyteller.store.close()
+        self._storyteller = None
+
+    def run(self, work: Callable[[Storyteller], Result]) -> Result:
+        """Call `work` with the loaded storyteller. If an automatic device fails, load it again on the CPU."""
+
+        def attempt(runtime: Runtime) -> Result:
+            if runtime != self.runtime:
+                self.close()
+                self.runtime = runtime
+            if self._storyteller is None:
+                self._storyteller = self._load()
+            self._storyteller.store.trim(_REMEMBERED)
+            return work(self._storyteller)
+
+        return self.runtime.run(attempt)
+
+    def _load(self) -> Storyteller:
+        try:
+            storyteller = self._kind.restore(
+                self.folder.config, self.folder.weights(), self.runtime, self._base
+            )
+        except BackEndError as error:
+            if not self._any_precision:
+                raise
+            log.warning("%s. Carrying on in float32, which is slower.", error.args[0])
+            self.runtime = replace(self.runtime, precision="float32")
+            return self._load()
+        if self._for_data_set:
+            storyteller.store = FeatureStore(storyteller.encoder, self._features)
+        else:
+            storyteller.store = FeatureCache(storyteller.encoder)
+        return storyteller.eval()
+
+    def _decoding(self, changes: Mapping[str, object]) -> Decoding:
+        """Return the model's own decoding settings, with these changes."""
+        return Decoding.parse(self.folder.decoding.model_dump() | dict(changes), "Decoding")
+
+
+def _tell(
+    requests: Sequence[Request], decoding: Decoding, report: Report, storyteller: Storyteller
+) -> list[Story]:
+    """Encode the photos, make the prompts, and decode. Progress is that of the first request."""
+    prompts = _prompts(storyteller, requests, [_views(storyteller, request, report) for request in requests])
+    vocabulary = storyteller.vocabulary
+    kept = [tuple(map(storyteller.tokens, request.keep)) for request in requests]
+    filters = storyteller.filters(prompts)
+    filters += [OtherThan(Row(at, kept[at]), r.avoid, vocabulary) for at, r in enumerate(requests) if r.avoid]
+    lengths = [len(request.photos) for request in requests]
+    seeds = [request.seed % 2**63 for request in requests]
+    passages = [list(request.keep) for request in requests]
+
+    def show(hypotheses: Sequence[Hypothesis]) -> None:
+        unfinished = () if decoding.decoder == "beam" else hypotheses[0].tokens  # beams still compete
+        so_far = _for_readers(requests[0], [*passages[0], storyteller.text(unfinished)])
+        report(Progress("writing", len(passages[0]), lengths[0], so_far))
+
+    stepper = storyteller.stepper(prompts)
+    for at, tokens in decode(stepper, vocabulary, decoding, lengths, seeds, filters, kept, show):
+        passages[at].append(storyteller.text(tokens))
+    return [
+        request.story(told, topic="" if prompt.title_given else prompt.title)
+        for request, prompt, told in zip(requests, prompts, passages, strict=True)
+    ]
+
+
+def _views(storyteller: Storyteller, request: Request, report: Report) -> tuple[View, ...]:
+    """Return the request's captions, or else its photos' features."""
+    if request.captions:
+        if not storyteller.reads_captions:
+            raise TaleframeError(f"{storyteller.encoder.name} reads no captions. Tell from photos.")
+        return request.captions
+    views = list[View]()
+    for some in chunked(request.photos, storyteller.encoder.batch_size):
+        report(Progress("looking", len(views), len(request.photos)))
+        features, errors = storyteller.store.fill(some)
+        if errors:
+            raise errors[0]
+        views += [features[photo] for photo in some]
+    report(Progress("looking", len(views), len(request.photos)))
+    return tuple(views)
+
+
+def _prompts(
+    storyteller: Storyteller, requests: Sequence[Request], views: Sequence[tuple[View, ...]]
+) -> list[Prompt]:
+    """Give each album its title or, in place of one, a topic."""
+    prompts = []
+    for request, own in zip(requests, views, strict=True):
+        heading = storyteller.heading(request.title, request.description)
+        prompts.append(Prompt(own, heading or request.topic, request.voice, title_given=bool(heading)))
+    if unnamed := [at for at, prompt in enumerate(prompts) if not prompt.title]:
+        for at, topic in zip(unnamed, storyteller.topics([Prompt(views[at]) for at in unnamed]), strict=True):
+            prompts[at] = replace(prompts[at], title=topic)
+    return prompts
+
+
+def _for_readers(request: Request, passages: Sequence[str]) -> tuple[str, ...]:
+    """Replace VIST's placeholders, which a model may have learnt, in all but the kept passages."""
+    written = passages[len(request.keep) :]
+    return (*request.keep, *(reading_form(p, was_cased=True) if "[" in p else p for p in written))
