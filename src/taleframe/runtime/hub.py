@@ -1,17 +1,32 @@
-"""Finding a model's files: a folder, the local cache, and only then the Hugging Face Hub."""
+"""Find a model's files: in a folder, in the local cache, and only then on the Hugging Face Hub."""
 
+import errno
 import hashlib
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
-from huggingface_hub import HfApi, snapshot_download
-from huggingface_hub.errors import HFValidationError, RepositoryNotFoundError
+from huggingface_hub import HfApi, constants, get_cached_repo_tree, snapshot_download
+from huggingface_hub.errors import (
+    CachedRepoTreeNotFoundError,
+    GatedRepoError,
+    HfHubHTTPError,
+    HFValidationError,
+    RepositoryNotFoundError,
+)
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
-from taleframe.errors import TaleframeError, first_line
+from taleframe.errors import TaleframeError, a_few, first_line
 from taleframe.files import read_json
 from taleframe.progress import log
+
+# The commits that the shipped storytellers were trained on. If the Hub lacks one, the main branch stands in.
+# That is safe because a storyteller checks its frozen models' fingerprints when it loads.
+PINNED_REVISIONS = {
+    "HuggingFaceTB/SmolVLM-500M-Instruct": "753c1752602b5e739af7a7fa6947a635051897a3",
+    "openai-community/gpt2": "607a30d783dfa663caf39e06633721c8d4cfcd7e",
+    "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+}
 
 # Weights come as safetensors only, so nothing is unpickled and no remote code is fetched.
 _PATTERNS = ["config.json", "preprocessor_config.json", "tokenizer.json", "model*.safetensors*"]
@@ -19,6 +34,10 @@ _PATTERNS = ["config.json", "preprocessor_config.json", "tokenizer.json", "model
 # own Hub repositories, and torch reads them with its tensors-only loader.
 _IN_TORCH_FORMAT = ("openai/clip-vit-base-patch32", "openai/clip-vit-base-patch16", "lucadiliello/BLEURT-20")
 _TORCH_WEIGHTS = "pytorch_model.bin"
+
+_SIGN_IN = "sign in with `hf auth login` or set HF_TOKEN"
+# The Hub's Xet downloader is written in Rust, and gives the system's error as text alone.
+_DISK_FULL_TEXTS = ("no space left", "not enough space", "quota exceeded")
 
 
 def fetch(
@@ -29,27 +48,33 @@ def fetch(
     remedy: str,
     megabytes: int | None = None,
 ) -> Path:
-    """The folder of model `name`, with its weights, the files `needs`, and those of `also` that it has.
+    """Return the folder that holds a model's files, and download those that the cache lacks.
 
-    A whole copy needs no network.
+    A copy that is known to be whole is returned without any use of the network.
+
+    Args:
+        name: A folder, or a model's id on the Hub.
+        needs: The files that it must have besides its weights.
+        also: Files to download if the model has them.
+        remedy: The sentence that ends an error's message.
+        megabytes: The model's size, for the message when it cannot be downloaded.
+
+    Raises:
+        TaleframeError: The model cannot be downloaded, or lacks its weights or a file of `needs`.
     """
     folder = Path(name).expanduser()
     patterns = [*_PATTERNS, *also]
-    if name in _IN_TORCH_FORMAT and not folder.is_dir():
-        patterns.append(_TORCH_WEIGHTS)
     if not folder.is_dir():
-        with suppress(OSError, HFValidationError):
-            cached = Path(snapshot_download(name, allow_patterns=patterns, local_files_only=True))
-            if not _missing(cached, needs, patterns):
-                return cached
-        folder = _download(name, patterns, remedy, megabytes)
+        if name in _IN_TORCH_FORMAT:
+            patterns.append(_TORCH_WEIGHTS)
+        folder = _snapshot(name, needs, patterns, remedy, megabytes)
     if missing := _missing(folder, needs, patterns):
         raise TaleframeError(f"The model {name} has no {', '.join(missing)}. {remedy}")
     return folder
 
 
 def fingerprint(*modules: torch.nn.Module) -> str:
-    """Tell two models of one shape apart by a sample of each matrix.
+    """Return a hash of a sample of each matrix, which tells two models of one shape apart.
 
     Model folders store the result, so it ignores precision and the names and order that a library gives.
     """
@@ -59,11 +84,53 @@ def fingerprint(*modules: torch.nn.Module) -> str:
 
 
 def megabytes_of(folder: Path) -> int:
+    """Return the size of the weights in a model's folder."""
     weights = [*folder.glob("model*.safetensors")] or folder.glob(_TORCH_WEIGHTS)
     return round(sum(file.stat().st_size for file in weights) / 1e6)
 
 
+def _snapshot(
+    name: str, needs: tuple[str, ...], patterns: list[str], remedy: str, megabytes: int | None
+) -> Path:
+    """Return the cached pinned revision, else the cached main branch, else a download in that order."""
+    revisions = [PINNED_REVISIONS[name], "main"] if name in PINNED_REVISIONS else ["main"]
+    for revision in revisions:
+        folder = _cached(name, revision, patterns)
+        if folder is None or _missing(folder, needs, patterns):
+            continue
+        if _is_known_whole(name, folder, patterns):
+            return folder
+        # Another program left this copy, and only the Hub can say whether it lacks an optional file.
+        commit = folder.name
+        try:
+            return _download(name, [commit], patterns, remedy, megabytes)
+        except TaleframeError:
+            if _cached(name, commit, patterns) is None:  # the Hub's listing arrived, and shows that it does
+                raise
+            return folder
+    return _download(name, revisions, patterns, remedy, megabytes)
+
+
+def _cached(name: str, revision: str, patterns: list[str]) -> Path | None:
+    """Return a revision's folder in the cache, or None if it is absent or lacks a file of its listing."""
+    try:
+        found = snapshot_download(name, revision=revision, allow_patterns=patterns, local_files_only=True)
+    except (OSError, HFValidationError):  # IncompleteSnapshotError is an OSError
+        return None
+    return Path(found)
+
+
+def _is_known_whole(name: str, folder: Path, patterns: list[str]) -> bool:
+    """Return whether a cached copy was checked against a listing, or has a file for every pattern."""
+    try:
+        get_cached_repo_tree(name, revision=folder.name)
+    except CachedRepoTreeNotFoundError:
+        return all(any(folder.glob(pattern)) for pattern in patterns)
+    return True
+
+
 def _missing(folder: Path, needs: tuple[str, ...], patterns: list[str]) -> list[str]:
+    """Return the files of `needs`, and the weights or their shards, that a folder lacks."""
     index = folder / "model.safetensors.index.json"
     weights = (
         set(read_json(index).get("weight_map", {}).values()) if index.exists() else {"model.safetensors"}
@@ -73,16 +140,70 @@ def _missing(folder: Path, needs: tuple[str, ...], patterns: list[str]) -> list[
     return [name for name in (*needs, *sorted(weights)) if not (folder / name).is_file()]
 
 
-def _download(name: str, patterns: list[str], remedy: str, megabytes: int | None) -> Path:
+def _download(
+    name: str, revisions: Sequence[str], patterns: list[str], remedy: str, megabytes: int | None
+) -> Path:
+    """Download what the cache lacks of the first of `revisions` that the Hub has, and return its folder."""
+    revision, *fallbacks = revisions
     try:
-        HfApi().model_info(name, timeout=20)
+        HfApi().model_info(name, revision=revision, timeout=20)  # the calls below have no such timeout
         with disable_progress_bars():
-            files = snapshot_download(name, allow_patterns=patterns, dry_run=True)
-        megabytes = round(sum(file.file_size or 0 for file in files) / 1e6)
-        log.warning("Downloading %s (%s MB). This happens once.", name, f"{megabytes:,}")
-        return Path(snapshot_download(name, allow_patterns=patterns))
-    except (HFValidationError, RepositoryNotFoundError):
-        raise TaleframeError(f"{name} is neither a folder nor a model on the Hub. {remedy}") from None
+            files = snapshot_download(name, revision=revision, allow_patterns=patterns, dry_run=True)
+        if absent := [file for file in files if file.will_download]:
+            megabytes = round(sum(file.file_size or 0 for file in absent) / 1e6)
+            log.warning("Downloading %s (%s MB). This happens once.", name, f"{megabytes:,}")
+        folder = Path(snapshot_download(name, revision=revision, allow_patterns=patterns))
+        # If the Hub stops answering, the library returns whatever the cache holds, and raises nothing.
+        if lacking := [file.filename for file in files if not (folder / file.filename).is_file()]:
+            raise ConnectionError(f"the Hub did not send {a_few(lacking)}")
     except Exception as error:  # the client raises its HTTP library's errors as well as its own
-        size = f" ({megabytes:,} MB)" if megabytes else ""
-        raise TaleframeError(f"Cannot download {name}{size}: {first_line(error):.70}. {remedy}") from error
+        if fallbacks and _status(error) == 404:
+            log.debug("The Hub has no revision %s of %s. Trying %s.", revision, name, fallbacks[0])
+            return _download(name, fallbacks, patterns, remedy, megabytes)
+        raise TaleframeError(_explain(error, name, remedy, megabytes)) from error
+    return folder
+
+
+def _explain(error: BaseException, name: str, remedy: str, megabytes: int | None) -> str:
+    """Return one line with the cause of a failed download and its remedy."""
+    causes = list(_causes(error))
+    size = f" ({megabytes:,} MB)" if megabytes else ""
+    if any(map(_is_disk_full, causes)):
+        return (
+            f"Cannot download {name}{size}: the disk that holds {constants.HF_HUB_CACHE} is full. "
+            "Free some space, or set HF_HUB_CACHE to a folder on another disk."
+        )
+    if any(isinstance(cause, GatedRepoError) for cause in causes):  # before its base class, below
+        return f"{name} is a gated model. Ask for access on its page on the Hub, then {_SIGN_IN}."
+    if isinstance(error, HFValidationError):
+        return f"{name} is neither a folder nor a model on the Hub. {remedy}"
+    # The Hub gives one answer for a private model and for one that does not exist.
+    if _status(error) == 401 or any(isinstance(cause, RepositoryNotFoundError) for cause in causes):
+        return (
+            f"{name} is not a folder, and on the Hub it is private or misspelt. "
+            f"For a private model, {_SIGN_IN}. {remedy}"
+        )
+    if _status(error) == 403:
+        return f"The Hub refuses access to {name}. With an account that may read it, {_SIGN_IN}. {remedy}"
+    return f"Cannot download {name}{size}: {first_line(error):.70}. {remedy}"
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """Yield an error and its chain of causes, since the library wraps the Hub's answer in its own errors."""
+    while error is not None:
+        yield error
+        error = error.__cause__
+
+
+def _status(error: BaseException) -> int | None:
+    """Return the HTTP status behind an error, or None if the Hub gave none."""
+    refusals = (cause for cause in _causes(error) if isinstance(cause, HfHubHTTPError))
+    return next((refusal.response.status_code for refusal in refusals), None)
+
+
+def _is_disk_full(error: BaseException) -> bool:
+    if isinstance(error, HfHubHTTPError):  # which would be about the server's disk
+        return False
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return True
+    return any(text in str(error).lower() for text in _DISK_FULL_TEXTS)
