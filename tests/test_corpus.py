@@ -135,6 +135,22 @@ def test_a_bad_line_is_named_by_number(tmp_path, command, line, cause):
     assert command("check", "--data", tmp_path / "s.jsonl").refused("line 3", cause)
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("\ufeff\n", "is empty"),
+        ("# my stories\nROW\n", "line 1: this is a comment"),
+        ("\n  // my stories\nROW\n", "line 2: this is a comment"),
+        ("```jsonl\nROW\n```\n", "line 1: this is a Markdown code fence"),
+    ],
+)
+def test_a_data_set_that_is_empty_or_begins_with_a_comment_or_a_fence(tmp_path, text, cause):
+    path = tmp_path / "s.jsonl"
+    path.write_text(text.replace("ROW", '{"id": "a", "photos": ["a.jpg"]}'), encoding="utf-8")
+    with pytest.raises(TaleframeError, match=cause):
+        taleframe.score({"system": {"a": "A story."}}, data=path)
+
+
 def test_a_file_that_is_not_utf8_is_refused_by_line(tmp_path):
     (tmp_path / "s.jsonl").write_bytes('\n{"id": "é", "photos": ["a.jpg"]}'.encode("cp1252"))
     with pytest.raises(TaleframeError, match="line 2: this is not UTF-8"):

@@ -121,12 +121,25 @@ def test_systems_with_nothing_in_common_have_no_scores(vist):
         ("9\ta story .\t0.93\n", "more than two columns"),
         ('9,"a story , told .",gpt\n', "more than two columns"),
         ("story id;the story;model name\n9;a story .;gpt\n", "more than two columns"),
-        ("", "No line"),
+        ("", "is empty"),
+        ("\ufeff \r\n\n", "is empty"),
+        ("# epoch 3\n", "only a comment"),
+        ("# epoch 3\n# seed 0\n\n" + scoring.rows(TOLD), "begins with a comment"),
+        ("// epoch 3\n" + scoring.by_story(TOLD), "begins with a comment"),
+        ("/* epoch 3,\n   seed 0 */ " + scoring.by_story(TOLD), "begins with a comment"),
+        (scoring.rows(TOLD) + "# done\n", "line 5: this is a comment"),
+        (f"```json\n{scoring.by_story(TOLD)}\n```\n", "begins with a Markdown code fence"),
+        (f"\n~~~\n{scoring.table(TOLD)}~~~\n", "begins with a Markdown code fence"),
+        ("# epoch 3\n77\tfrom another split .\n", "No line .* begins with"),
     ],
 )
 def test_a_faulty_file_is_refused_with_its_cause(scored, text, words):
     with pytest.raises(TaleframeError, match=words):
         scored(text, protocol="sequence")
+
+
+def test_a_comment_above_a_table_is_its_title(scored):
+    assert values(scored("# epoch 3\n" + scoring.table(TOLD))) == pytest.approx(ALBUMS)
 
 
 def test_stories_that_the_data_set_lacks_are_named_and_left_out(scored, caplog):

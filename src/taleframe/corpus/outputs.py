@@ -1,6 +1,7 @@
 """A system's stories, in the shapes that VIST papers release: recognised by content, whatever the suffix."""
 
 import json
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,8 @@ from taleframe.story import Story, album_of
 from taleframe.text import scoring_form, sentences_of
 
 SHAPES = "a stories file, the 2018 challenge's JSON, JSON from ids to stories, or rows of an id and a story"
+
+_LEADING_COMMENTS = re.compile(r"(?:(?:(?:#|//)[^\n]*|/\*.*?\*/|<!--.*?-->)\s*)*+", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,9 @@ def read(path: Path, known: Collection[str]) -> list[SystemStory]:
     if path.is_dir():
         raise TaleframeError(f"{path} is a folder. Name {SHAPES}.")
     whole = read_text(path)
-    if not (text := whole.strip()).startswith(("{", "[")):
+    text = whole.strip()
+    _check_beginning(text, path)
+    if not text.startswith(("{", "[")):
         return _table(whole, known, path)
     try:
         document, end = json.JSONDecoder(object_pairs_hook=_Object).raw_decode(text)
@@ -96,6 +101,24 @@ def challenge_file(stories: Sequence[Story], team: str, about: Mapping[str, obje
         "output_stories": list(entries.values()),
     }
     return json.dumps(document, indent=1) + "\n"
+
+
+def _check_beginning(text: str, path: Path) -> None:
+    """Refuse a file that is empty, or begins with a code fence or with a comment above anything but a table.
+
+    A comment above a table is read as its title.
+    """
+    if not text:
+        raise TaleframeError(f"{path} is empty. Check that the system finished writing its stories.")
+    body = _LEADING_COMMENTS.sub("", text, count=1)
+    if not body:
+        raise TaleframeError(f"{path} holds only a comment. Give {SHAPES}.")
+    if body.startswith(stories_file.CODE_FENCES):
+        raise TaleframeError(
+            f"{path} begins with a Markdown code fence ({body[:3]}). Keep only what is inside the fence."
+        )
+    if body != text and body.startswith(("{", "[")):
+        raise TaleframeError(f"{path} begins with a comment, which JSON cannot have. Remove it.")
 
 
 def _challenge(entries: Any, path: Path) -> list[SystemStory]:

@@ -14,6 +14,10 @@ from taleframe.story import Story
 FORMAT_VERSION = 1  # a row without `format_version` is of version 1
 MAX_LINE_CHARACTERS = 1_000_000
 
+# Chat models and Markdown pages wrap what they give in one.
+CODE_FENCES = ("```", "~~~")
+
+_COMMENT_MARKS = ("#", "//", "/*", "<!--")
 _LABELS = ("album_id", "title", "topic", "voice", "split", "description")
 _FIELDS = {"format_version", "id", "photos", "sentences", "text", "captions", *_LABELS}
 
@@ -55,8 +59,13 @@ def line_of(story: Story, folder: Path) -> str:
 def _row(line: str) -> dict[str, Any]:
     if len(line) > MAX_LINE_CHARACTERS:
         raise ValueError(f"it is over the limit of {MAX_LINE_CHARACTERS:,} characters")
+    line = line.lstrip("\ufeff")  # joined files have a byte-order mark where each began
+    if line.lstrip().startswith(_COMMENT_MARKS):
+        raise ValueError("this is a comment, which a stories file cannot have")
+    if line.lstrip().startswith(CODE_FENCES):
+        raise ValueError("this is a Markdown code fence, not a story")
     try:
-        row = json.loads(line.lstrip("\ufeff"))  # joined files have a mark where each began
+        row = json.loads(line)
     except json.JSONDecodeError as error:
         raise ValueError(f"this is not valid JSON ({error.msg}, column {error.colno})") from None
     except RecursionError:
