@@ -175,3 +175,11 @@ def test_a_difference_is_over_the_items_that_both_systems_have_a_score_for():
 def test_location_is_a_word_in_cased_text_and_a_placeholder_in_vists():
     items = score(["A remote location.", "we saw location ."]).systems[0]._items
     assert [item.story.reading for item in items] == ["A remote location.", "We saw the place."]
+
+
+@pytest.mark.parametrize("key", ["meteor", 0, ["cider"]])
+def test_a_score_that_was_not_computed_is_refused_with_those_that_were(key):
+    found = score(["a dog ran ."], ["a dog sat ."], metrics="rouge-l,cider")
+    with pytest.raises(KeyError, match=r"^There is no score .*: rouge-l, cider\.$") as raised:
+        found[key]
+    assert isinstance(raised.value, TaleframeError)

@@ -108,7 +108,8 @@ def test_a_default_that_cannot_be_loaded_is_named_and_never_replaced(monkeypatch
     monkeypatch.setattr(hub.HfApi, "model_info", offline)
     found = score(STORIES, REFERENCES, metrics="bertscore,cider")
     assert all(
-        word in found["bertscore"].reason for word in ("roberta-large", "no route", "--model bertscore=")
+        word in found["bertscore"].reason
+        for word in ("roberta-large", "no route", "`models`", "for bertscore")
     )
     assert found["cider"].value > 0 and "roberta" not in found.systems[0].signature
 

@@ -82,7 +82,7 @@ def test_line_breaks_in_a_story_are_spaces(scored, shape, odd):
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_missing_item_is_named_unless_a_subset_is_asked_for(scored, shape):
     text = shape({story: told for story, told in TOLD.items() if story != "30"})
-    with pytest.raises(TaleframeError, match=r"no story for album 21\. Use --subset"):
+    with pytest.raises(TaleframeError, match=r"no story for album 21\. Use `subset`"):
         scored(text)
     assert "|n:2|" in scored(text, subset=True).systems[0].signature
 
@@ -108,7 +108,7 @@ def test_systems_with_nothing_in_common_have_no_scores(vist):
         (scoring.challenge(TOLD | {"21": "again ."}), "2 entries for the sequence of story 20 .photos 300, "),
         (scoring.rows(TOLD | {"21": "again ."}), "2 entries for the sequence of story 20"),
         (scoring.rows(TOLD) * 2, "line 5: the id 'row-9' is already on line 1"),
-        (scoring.by_album(TOLD), "keyed by album.*--protocol album"),
+        (scoring.by_album(TOLD), "keyed by album.*`protocol` to album"),
         ('{"21": "an album or a story ."}', "could be albums' ids or stories' ids"),
         ('{"77": "from another split ."}', "No story of system is in the data set, such as 77"),
         ('{"9": 4}', "the story of '9' is not text"),

@@ -27,7 +27,7 @@ import taleframe
 from taleframe import TaleframeError
 from taleframe.study.design import Design
 from taleframe.study.folder import Study
-from taleframe.study.material import as_read
+from taleframe.study.material import for_raters
 from taleframe.web import rating
 
 
@@ -61,7 +61,7 @@ def exported(folder):
 @given(st.integers(2, 6), st.integers(6, 20), st.integers(1, 4), st.integers(1, 4), st.integers())
 def test_every_design_is_balanced_or_refused(systems, sequences, ratings, each, seed):
     if systems * each > sequences or sequences * ratings % each:
-        with pytest.raises(TaleframeError, match="--per-rater"):
+        with pytest.raises(TaleframeError, match="`per_rater`"):
             Design.of(systems, sequences, ratings, systems * each)
         return
     lists = Design.of(systems, sequences, ratings, systems * each).lists(random.Random(seed))
@@ -153,7 +153,7 @@ def test_raters_cannot_tell_the_systems_apart_by_name_or_form(tmp_path):
 
 def test_bare_placeholders_read_alike_in_any_case():
     forms = ("We gotta see location.", "we got ta see location .", "we gotta see [ location ] .")
-    assert set(map(as_read, forms)) == {"We gotta see the place."}
+    assert set(map(for_raters, forms)) == {"We gotta see the place."}
 
 
 def test_a_released_place_is_free_at_once(tmp_path):

@@ -1,4 +1,4 @@
-"""Progress on standard error: a bar on a terminal, and a line now and then in a log."""
+"""Show progress on standard error: a bar on a terminal, and a line now and then in a log."""
 
 import logging
 import time
@@ -18,7 +18,10 @@ Advance = Callable[..., None]
 
 @contextmanager
 def progress(label: str, total: int, done: int = 0) -> Iterator[Advance]:
-    """Yield `advance(count=1, note="")`. It is silent unless the package's logger shows INFO."""
+    """Show the progress of `total` steps, of which `done` are finished already.
+
+    Yields the function `advance(count=1, note="")`. Nothing is shown unless the package's logger shows INFO.
+    """
     console = Console(stderr=True)
     on_terminal = console.is_terminal and log.isEnabledFor(logging.INFO)
     bar = Progress(
@@ -33,7 +36,8 @@ def progress(label: str, total: int, done: int = 0) -> Iterator[Advance]:
         speed_estimate_period=600,  # training steps are slow and uneven
     )
     task = bar.add_task("", total=total, completed=done)
-    began = last_line = time.monotonic()
+    began = time.monotonic()
+    last_line = began
     done_before = done
 
     def advance(count: int = 1, note: str = "") -> None:

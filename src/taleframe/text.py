@@ -1,4 +1,4 @@
-"""The two forms of a passage.
+"""Convert a passage between its two forms.
 
 The scoring form is VIST's: `[male] did n't like location .`
 The reading form is for people: `A man didn't like the place.`
@@ -23,7 +23,7 @@ _UNTOKENISED = re.compile(
     re.VERBOSE,
 )
 _PLAIN_PUNCTUATION = str.maketrans({"’": "'", "‘": "'", "“": '"', "”": '"', "…": "..."})
-_STAND_INS = {
+_REPLACEMENTS = {
     "male": ("a", "man"),
     "female": ("a", "woman"),
     "location": ("the", "place"),
@@ -31,50 +31,56 @@ _STAND_INS = {
 }
 _DETERMINER = r"(?:\b(?P<determiner>the|an?|this|that|my|our|your|his|their) )?"
 _BRACKETED = re.compile(
-    rf"{_DETERMINER}\[(?P<kind>{'|'.join(_STAND_INS)})\](?: \[(?P=kind)\])*", re.IGNORECASE
+    rf"{_DETERMINER}\[(?P<kind>{'|'.join(_REPLACEMENTS)})\](?: \[(?P=kind)\])*", re.IGNORECASE
 )
 _BARE = re.compile(rf"{_DETERMINER}(?<![\w-])(?P<kind>location|organization)(?: (?P=kind))*(?![\w-])")
 
 
 def one_line(text: str) -> str:
-    """Text with single spaces, and no line breaks, control characters or lone surrogates."""
+    """Return the text with single spaces, and no line breaks, control characters or lone surrogates."""
     if not text.isprintable():
         text = "".join(" " if unicodedata.category(c) in ("Cc", "Cs") else c for c in text)
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def scoring_form(text: str) -> str:
-    """Lower case, with punctuation and clitics split off and placeholders kept whole."""
+    """Return the text in lower case, with punctuation and clitics split off and placeholders whole."""
     text = one_line(text.lower()).translate(_PLAIN_PUNCTUATION)
     text = re.sub(r'(^|[ (])"(?=\S)', r"\1 `` ", text).replace('"', " '' ")
     return " ".join(_TOKEN.findall(text))
 
 
 def is_tokenised(story: str) -> bool:
-    """Whether a story is in the scoring form already, so that even its odd tokens (`w/`) can stay."""
+    """Return whether a story is in the scoring form already, so that odd tokens (`w/`) can stay."""
     return bool(re.search(r" [.!?]", story)) and not _UNTOKENISED.search(story)
 
 
 def as_scored(text: str) -> str:
-    """The scoring form, unless the text is in it already."""
+    """Return the text in the scoring form, without tokenising it again if it is in that form already."""
     text = one_line(text)
     return text if is_tokenised(text) else scoring_form(text)
 
 
 def sentences_of(text: str) -> list[str]:
-    """The sentences of a text in the scoring form. A run of marks, or a closing quote, stays with its own."""
+    """Split a text in the scoring form into sentences.
+
+    A run of marks, or a closing quote, stays with the sentence that it ends.
+    """
     return re.split(r"(?:(?<= [.!?])|(?<= [.!?] '')) (?![.!?]+(?: |$)|'')", text) if text else []
 
 
 def reading_form(text: str, *, keep_placeholders: bool = False, was_cased: bool = False) -> str:
-    """Capitals, joined punctuation and plain words in place of placeholders."""
+    """Return the text with capitals, joined punctuation and plain words in place of placeholders.
+
+    `was_cased` says that the text once had capitals, so its "location" is a word and not a placeholder.
+    """
     text = one_line(text)
     if not keep_placeholders:
         # "location" and "organization" are also ordinary words, so only VIST's own text loses them.
         from_vist = not was_cased and text == scoring_form(text)
-        text = _BRACKETED.sub(_stand_in, text)
+        text = _BRACKETED.sub(_replacement, text)
         if from_vist:
-            text = _BARE.sub(_stand_in, text)
+            text = _BARE.sub(_replacement, text)
     text = re.sub(r" (n't|'(?:s|re|m|ve|ll|d))\b", r"\1", text)
     text = re.sub(r"(?<=s) '(?= )", "'", text)
     text = re.sub(r"`` ?", '"', re.sub(r" ?''", '"', text))
@@ -85,7 +91,7 @@ def reading_form(text: str, *, keep_placeholders: bool = False, was_cased: bool 
     return re.sub(r"""(^["'(]*|(?<![.]\w)(?<![.])[.!?]"? "?)(\w)""", lambda m: m[1] + m[2].upper(), text)
 
 
-def _stand_in(match: re.Match[str]) -> str:
-    article, noun = _STAND_INS[match["kind"].lower()]
+def _replacement(match: re.Match[str]) -> str:
+    article, noun = _REPLACEMENTS[match["kind"].lower()]
     determiner = match["determiner"] or article
     return f"{determiner[0] if determiner.lower() == 'an' else determiner} {noun}"

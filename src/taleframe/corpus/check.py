@@ -1,4 +1,4 @@
-"""What a data set holds, and what is missing or broken."""
+"""Count what a data set holds, and list what is missing or broken."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -13,12 +13,26 @@ from taleframe.story import Story, album_of
 
 @dataclass(frozen=True, kw_only=True)
 class SplitCounts:
+    """The counts for one split of a data set.
+
+    Attributes:
+        stories: All its stories.
+        albums: Its distinct albums.
+        sequences: Its distinct lists of photos.
+        with_sentences: The stories that have passages.
+        with_captions: The stories that have a caption for every photo.
+        with_photos: The stories whose every photo can be read.
+        photos: Its distinct photos.
+        missing: The photos whose file does not exist.
+        broken: The photos whose file cannot be read.
+    """
+
     stories: int
     albums: int
-    sequences: int  # distinct lists of photos
+    sequences: int
     with_sentences: int
-    with_captions: int  # stories with a caption for every photo
-    with_photos: int  # stories whose every photo can be read
+    with_captions: int
+    with_photos: int
     photos: int
     missing: int
     broken: int
@@ -26,15 +40,25 @@ class SplitCounts:
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
+    """What `taleframe.check` found in a data set.
+
+    Attributes:
+        splits: The counts, by split. Stories with no split are under "none".
+        missing: The photos whose file does not exist.
+        broken: The photos that cannot be read, each with the reason.
+        faults: A line for each record that was left out, which says where it is and what is wrong.
+        usable: False if `train` and `generate` would stop at one of the faults.
+    """
+
     splits: dict[str, SplitCounts]
     missing: list[Path]
-    broken: dict[Path, str]  # with the reason
-    faults: list[str]  # records that were left out
-    usable: bool  # false if `train` and `generate` would stop at a fault
+    broken: dict[Path, str]
+    faults: list[str]
+    usable: bool
 
 
 def check(corpus: Corpus, read_photo: Callable[[Path], object]) -> Report:
-    """`read_photo` raises `PhotoError` for a broken one."""
+    """Try every photo of a data set, and count each split. `read_photo` raises `PhotoError` if it fails."""
     photos = dict.fromkeys(photo for story in corpus.stories for photo in story.photos)
     missing = {photo: None for photo in photos if not photo.exists()}
     broken = {}

@@ -1,4 +1,4 @@
-"""A system's stories, in the shapes that VIST papers release: recognised by content, whatever the suffix."""
+"""Read a system's stories in the shapes that VIST papers release. Content decides, whatever the suffix."""
 
 import json
 import re
@@ -31,6 +31,7 @@ class SystemStory:
 
     @classmethod
     def of(cls, story: Story) -> "SystemStory":
+        """Return the parts of a `Story` that scoring needs."""
         return cls(story.id, story.sentences or (story.text,), story.photos, story.album_id, story.topic)
 
 
@@ -43,7 +44,10 @@ class _Object(dict[str, Any]):
 
 
 def read(path: Path, known: Collection[str]) -> list[SystemStory]:
-    """`known` holds the data set's ids, which tell a table's rows from its title and its header."""
+    """Read a system's file in any of `SHAPES`.
+
+    `known` holds the data set's ids, which tell a table's rows from its title and its header.
+    """
     if path.is_dir():
         raise TaleframeError(f"{path} is a folder. Name {SHAPES}.")
     whole = read_text(path)
@@ -69,7 +73,11 @@ def read(path: Path, known: Collection[str]) -> list[SystemStory]:
 
 
 def keyed(pairs: Sequence[tuple[object, Any]], where: str) -> list[SystemStory]:
-    """Ids with a story each, or with a list of strings: of passages, or of whole stories as in AREL's."""
+    """Read pairs of an id and a story. `where` names their source in messages.
+
+    A story may be a list of strings. The lists hold passages if at least half of their strings have under
+    three sentences, and otherwise whole stories, as in AREL's files.
+    """
     listed = [(str(key).strip(), [value] if isinstance(value, str) else value) for key, value in pairs]
     for key, texts in listed:
         if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
@@ -86,7 +94,7 @@ def keyed(pairs: Sequence[tuple[object, Any]], where: str) -> list[SystemStory]:
 
 
 def challenge_file(stories: Sequence[Story], team: str, about: Mapping[str, object]) -> str:
-    """The submission format of the 2018 VIST challenge, which takes one story for a sequence."""
+    """Return the stories in the 2018 VIST challenge's format, which takes one story for a sequence."""
     entries: dict[tuple[Path, ...], object] = {}
     for story in stories:
         entry = {
@@ -122,6 +130,7 @@ def _check_beginning(text: str, path: Path) -> None:
 
 
 def _challenge(entries: Any, path: Path) -> list[SystemStory]:
+    """Read the `output_stories` of a file in the 2018 challenge's format."""
     told = []
     for number, entry in enumerate(entries if isinstance(entries, list) else [None], start=1):
         fields = entry if isinstance(entry, dict) else {}
@@ -141,6 +150,6 @@ def _table(text: str, known: Collection[str], path: Path) -> list[SystemStory]:
     if (rows := table.read(text, known, path)) is None:
         raise TaleframeError(
             f"No line of {path} begins with an album's or a story's id from the data set. "
-            f"Check --data and --split, and give {SHAPES}."
+            f"Check `data` and `split`, and give {SHAPES}."
         )
     return [SystemStory(key, (story,)) for key, story in rows]

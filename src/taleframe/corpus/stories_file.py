@@ -1,4 +1,4 @@
-"""The stories file: JSON Lines, one story a line."""
+"""Read and write the stories file: JSON Lines, with one story on each line."""
 
 import json
 import os
@@ -23,6 +23,7 @@ _FIELDS = {"format_version", "id", "photos", "sentences", "text", "captions", *_
 
 
 def read(path: Path) -> Corpus:
+    """Read a stories file. A bad line is left out, and listed by its number in the result's `faults`."""
     text = read_text(path)
     if text.lstrip().startswith(("[", "{\n")):
         raise TaleframeError(
@@ -48,7 +49,7 @@ def read(path: Path) -> Corpus:
 
 
 def line_of(story: Story, folder: Path) -> str:
-    """The story as one line of a file in `folder`."""
+    """Return the story as one line of a stories file in `folder`, with photo paths relative to it."""
     row: dict[str, Any] = {"id": story.id}
     row |= {name: getattr(story, name) for name in _LABELS if getattr(story, name)}
     row["photos"] = [relative_path(photo, folder) for photo in story.photos]
@@ -57,6 +58,7 @@ def line_of(story: Story, folder: Path) -> str:
 
 
 def _row(line: str) -> dict[str, Any]:
+    """Parse one line, or raise `ValueError` with the cause. Known keys may be in any letter case."""
     if len(line) > MAX_LINE_CHARACTERS:
         raise ValueError(f"it is over the limit of {MAX_LINE_CHARACTERS:,} characters")
     line = line.lstrip("\ufeff")  # joined files have a byte-order mark where each began
@@ -76,6 +78,7 @@ def _row(line: str) -> dict[str, Any]:
 
 
 def _story(row: dict[str, Any], folder: Path) -> Story:
+    """Check a row's fields and return its story, or raise `ValueError` with the cause."""
     if row.get("format_version") not in (None, FORMAT_VERSION, str(FORMAT_VERSION)):
         raise ValueError(f"format version {row['format_version']!r} needs a newer Taleframe")
     if not _label(row, "id"):
@@ -115,7 +118,7 @@ def _strings(value: Any, name: str) -> tuple[str, ...]:
 
 
 def _photo(folder: Path, name: str) -> Path:
-    """The path as written, or as the system that wrote it meant it: Windows slashes, macOS accents."""
+    """Return the path of a photo, trying it also without Windows slashes and with macOS's accents."""
     tidy = name.strip().replace("\\", "/")
     spellings = (name, tidy, unicodedata.normalize("NFC", tidy), unicodedata.normalize("NFD", tidy))
     found = (folder / each for each in dict.fromkeys(spellings) if os.path.exists(folder / each))  # noqa: PTH110

@@ -1,4 +1,4 @@
-"""Rows of an id and a story.
+"""Read a table whose rows are an id and a story.
 
 Released tables quote nothing, so the csv module would take a story's quotation marks for its own.
 """
@@ -17,7 +17,10 @@ _HEADING_WORDS = 5  # a longer cell is a story, not the name of a column
 
 
 def read(text: str, known: Collection[str], path: Path) -> list[tuple[str, str]] | None:
-    """`known` holds the data set's ids, which tell rows from a title and a header. None without a row."""
+    """Return each row's id and story, or None if no line begins with a known id.
+
+    `known` holds the data set's ids, which tell rows from a title and a header.
+    """
     lines = [
         (at, line, _ROW.fullmatch(line))
         for at, line in enumerate(text.split("\n"), 1)
@@ -34,7 +37,7 @@ def read(text: str, known: Collection[str], path: Path) -> list[tuple[str, str]]
         row = row if row and row["separator"] == separator else None
         key = row["key"] if row else line.strip()
         in_quotes = quotes % 2 == 1 and rows[-1][1][0].lstrip().startswith('"')
-        # A word before a comma may be a story's own, so there a stranger's id needs a digit.
+        # A word before a comma may be a story's own, so there an unknown id needs a digit.
         is_id = row and re.fullmatch(r"\S+" if rows and separator == "\t" else r"\S*\d\S*", key)
         if line == header:  # as in files that were joined
             continue

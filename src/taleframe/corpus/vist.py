@@ -1,4 +1,4 @@
-"""VIST (Huang et al., 2016): stories in sequence (SIS), captions (DII), album text and photos."""
+"""Read VIST (Huang et al., 2016): stories in sequence (SIS), captions (DII), album text and photos."""
 
 import html
 import os
@@ -34,6 +34,7 @@ Record = dict[str, Any]
 
 
 def read(folder: Path, splits: tuple[str, ...] | None = None, with_captions: bool = True) -> Corpus:
+    """Read these splits of a VIST folder, or all that it has. Faulty records are listed in `faults`."""
     annotations, photos = _index(folder)
     present = [split for split in SPLITS if f"{split}.{_STORIES}.json" in annotations]
     if not present:
@@ -51,18 +52,24 @@ def read(folder: Path, splits: tuple[str, ...] | None = None, with_captions: boo
 
 
 def is_annotation_file(path: Path) -> bool:
+    """Return whether a file is named like one of VIST's story or caption files."""
     return path.name.lower().endswith((f".{_STORIES}.json", f".{_CAPTIONS}.json"))
 
 
 def _index(folder: Path) -> tuple[dict[str, Path], dict[str, str]]:
-    """Annotation files by name and photos by id, at any depth, since the archives unpack in many ways."""
+    """Find the annotation files by name and the photos by id.
+
+    They may lie at any depth, since the archives unpack in many ways.
+    """
     annotations = dict[str, Path]()
     photos = dict[str, str]()
     seen = set[Path]()
     for root, folders, names in os.walk(folder, followlinks=True):  # the photos often live on another disk
-        real = Path(root).resolve()
-        folders[:] = [] if real in seen else sorted(f for f in folders if not f.startswith((".", "__MACOSX")))
-        seen.add(real)
+        resolved = Path(root).resolve()
+        folders[:] = (
+            [] if resolved in seen else sorted(f for f in folders if not f.startswith((".", "__MACOSX")))
+        )
+        seen.add(resolved)
         for name in sorted(names):
             stem, _, suffix = name.rpartition(".")
             if suffix.lower() == "json":
@@ -84,6 +91,7 @@ def _load(path: Path) -> Record:
 
 
 def _records(path: Path, document: Record, needed: tuple[str, ...], faults: list[str]) -> Iterator[Record]:
+    """Yield the annotations that have the `needed` fields, and add the others to `faults`."""
     for number, entry in enumerate(document["annotations"], start=1):
         for record in entry if isinstance(entry, list) else [entry]:  # VIST wraps each in a list of one
             fields = record if isinstance(record, dict) else {}
@@ -94,6 +102,7 @@ def _records(path: Path, document: Record, needed: tuple[str, ...], faults: list
 
 
 def _captions(path: Path | None, faults: list[str]) -> dict[str, tuple[str, ...]]:
+    """Return each photo's distinct captions, by photo id."""
     captions = defaultdict(set)
     for record in _records(path, _load(path), ("photo_flickr_id", "text"), faults) if path else []:
         if caption := one_line(str(record.get("original_text") or record["text"])):
@@ -104,6 +113,7 @@ def _captions(path: Path | None, faults: list[str]) -> dict[str, tuple[str, ...]
 def _add_stories(
     corpus: Corpus, split: str, path: Path, captions: dict[str, tuple[str, ...]], photos: dict[str, str]
 ) -> None:
+    """Group a story file's annotations into stories, and add them to `corpus`."""
     document = _load(path)
     faults = list[str]()
     grouped = defaultdict(list)
@@ -148,12 +158,13 @@ def _add_stories(
 
 
 def _sentence(row: Record) -> str:
+    """Return a passage as its author typed it, or else the reading form of its tokens."""
     return one_line(str(row.get("original_text") or "")) or reading_form(
         str(row["text"]), keep_placeholders=True
     )
 
 
 def _plain(markup: object) -> str:
-    """Flickr's album text without its HTML."""
+    """Return Flickr's album text without its HTML."""
     text = re.sub(r"</?(?:br|p|div|li)\b[^<>]*>", " ", str(markup or ""), flags=re.IGNORECASE)
     return one_line(html.unescape(re.sub(r"</?[a-zA-Z][^<>]*>", "", text)))

@@ -1,4 +1,4 @@
-"""Choosing an encoder by its name."""
+"""Load the kind of encoder that a name stands for."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -23,9 +23,9 @@ def load_joint(
     megabytes: int | None = None,
     preprocessing: Mapping[str, Any] | None = None,
 ) -> JointEncoder:
-    """A CLIP or a SigLIP of transformers, or `open_clip:ARCHITECTURE/WEIGHTS`.
+    """Load an image-text encoder: transformers' CLIP or SigLIP, or `open_clip:ARCHITECTURE/WEIGHTS`.
 
-    `preprocessing` is what a model folder recorded, and holds over the encoder's own.
+    `preprocessing` is what a model folder recorded, and overrides the encoder's own.
     """
     if name.startswith(SCHEME):
         return OpenClip(name, runtime, preprocessing)
@@ -39,7 +39,7 @@ def load_pooled(
     megabytes: int | None = None,
     preprocessing: Mapping[str, Any] | None = None,
 ) -> PooledEncoder:
-    """A ResNet of transformers, or any encoder of `load_joint`."""
+    """Load an encoder of one vector a photo: a ResNet of transformers, or any of `load_joint`."""
     if not name.startswith(SCHEME):
         folder, kind = _kind(name, remedy, megabytes)
         if kind == "resnet":
@@ -50,12 +50,13 @@ def load_pooled(
 
 
 def load_text(name: str, runtime: Runtime, remedy: str) -> TextEncoder:
-    """A sentence encoder of transformers, or any encoder of `load_joint`."""
+    """Load a text encoder: a sentence encoder of transformers, or any encoder of `load_joint`."""
     if name.startswith(SCHEME) or _kind(name, remedy, None)[1] in JOINT_KINDS:
         return load_joint(name, runtime, remedy)
     return SentenceEncoder(name, runtime, remedy)
 
 
 def _kind(name: str, remedy: str, megabytes: int | None) -> tuple[Path, str]:
+    """Fetch a model, and return its folder and its `model_type`."""
     folder = fetch(name, needs=("config.json",), also=TOKENIZER_FILES, remedy=remedy, megabytes=megabytes)
     return folder, str(read_json(folder / "config.json").get("model_type"))

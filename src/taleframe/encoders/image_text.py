@@ -1,4 +1,4 @@
-"""A CLIP or a SigLIP model: photos and texts as unit vectors in one space."""
+"""Encode photos and texts as unit vectors in one space, with a CLIP or a SigLIP of transformers."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -47,11 +47,13 @@ class ImageText:
 
     @torch.inference_mode()
     def encode(self, pictures: Sequence[Image.Image]) -> Tensor:
+        """Return a unit vector for each picture."""
         pixels = self._processor(images=list(pictures), return_tensors="pt")["pixel_values"]
         found = self._model.get_image_features(pixels.to(self._runtime.device, self._runtime.dtype))
         return normalize(found.pooler_output.float(), dim=-1)
 
     def tokenise(self, texts: Sequence[str]) -> list[list[int]]:
+        """Return each text's token ids, truncated to the encoder's limit."""
         # Both were trained on lower case, and not every tokenizer sees to that.
         lines = [one_line(text).lower() for text in texts]
         return list(
@@ -60,6 +62,7 @@ class ImageText:
 
     @torch.inference_mode()
     def encode_texts(self, texts: Sequence[str]) -> Tensor:
+        """Return a unit vector for each text."""
         ids = self.tokenise(texts)
         pad = self._loaded.tokenizer.pad_token_id
         if self._model.config.model_type == "siglip":  # which reads its last position, with no mask
@@ -72,5 +75,5 @@ class ImageText:
         return torch.stack([vectors[at] for at in range(len(ids))])
 
     def cuts(self, texts: Sequence[str]) -> list[bool]:
-        """Whether each text is longer than the encoder reads."""
+        """Return whether each text is over the encoder's token limit."""
         return self._loaded.tokenise(texts)[1]

@@ -1,4 +1,4 @@
-"""The CLIP models that only open_clip has, such as the ResNet RN50x4."""
+"""Encode photos and texts with the CLIP models that only open_clip has, such as the ResNet RN50x4."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -60,12 +60,15 @@ class OpenClip:
         self.identity = digest([self.fingerprint, architecture, self.preprocessing, runtime.precision])
 
     def encode(self, pictures: Sequence[Image.Image]) -> Tensor:
+        """Return a unit vector for each picture."""
         return self._run(self._model.encode_image, torch.stack([self._transform(each) for each in pictures]))
 
     def tokenise(self, texts: Sequence[str]) -> list[list[int]]:
+        """Return each text's token ids, padded or truncated to the encoder's length."""
         return list(self._tokenizer([one_line(text) for text in texts]).tolist())
 
     def encode_texts(self, texts: Sequence[str]) -> Tensor:
+        """Return a unit vector for each text."""
         return self._run(self._model.encode_text, torch.tensor(self.tokenise(texts)))
 
     @torch.inference_mode()

@@ -1,4 +1,4 @@
-"""An ImageNet ResNet: its last block averaged over space, and not rescaled."""
+"""Encode photos with an ImageNet ResNet."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -33,6 +33,7 @@ class ResNet:
 
     @torch.inference_mode()
     def encode(self, pictures: Sequence[Image.Image]) -> Tensor:
+        """Return each picture's last feature map, averaged over space and not normalised."""
         pixels = self._processor(images=list(pictures), return_tensors="pt")["pixel_values"]
         pooled: Tensor = self._model(pixels.to(self._runtime.device, self._runtime.dtype)).pooler_output
         return pooled.flatten(1).float()

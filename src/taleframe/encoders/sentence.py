@@ -1,4 +1,4 @@
-"""A text encoder such as all-MiniLM: the mean of its final states, at unit length."""
+"""Encode texts with a sentence encoder such as all-MiniLM."""
 
 from collections.abc import Sequence
 
@@ -22,10 +22,12 @@ class SentenceEncoder:
         self.identity = digest([fingerprint(self._loaded.model), "mean", runtime.precision])
 
     def tokenise(self, texts: Sequence[str]) -> list[list[int]]:
+        """Return each text's token ids, truncated to the encoder's limit."""
         return list(self._loaded.tokenise([one_line(text) for text in texts])[0])
 
     @torch.inference_mode()
     def encode_texts(self, texts: Sequence[str]) -> Tensor:
+        """Return the mean of each text's final hidden states, at unit length."""
         ids = self.tokenise(texts)
         vectors = dict[int, Tensor]()
         for batch in batches([len(row) for row in ids]):

@@ -67,7 +67,7 @@ _SPELLINGS = {name.replace("-", ""): name for name in (*LABELS, *_GROUPS)} | {
 
 
 def metric_names(asked: str | Iterable[str] | None) -> list[str]:
-    """The metrics that these names and groups stand for, in order. `Bleu_4` is `bleu-4`."""
+    """Expand names and groups into a list of metrics, in order. `Bleu_4` is read as `bleu-4`."""
     parts = [asked] if isinstance(asked, str) else asked or []
     typed = [name.strip() for part in parts for name in part.split(",") if name.strip()] or ["default"]
     spelt = [_SPELLINGS.get("".join(filter(str.isalnum, name.lower())), name) for name in typed]

@@ -8,21 +8,23 @@ from torch.nn.functional import cross_entropy
 from transformers import AutoModelForSeq2SeqLM
 
 from taleframe.metrics.base import Evaluation, Measured
-from taleframe.metrics.models import Choice, Pair, by_pairs
+from taleframe.metrics.models import MetricModel, Pair, by_pairs
 from taleframe.runtime.pretrained import TextModel, batches, padded
 
 _IGNORED = -100
 
 
 def measure(evaluation: Evaluation, names: Sequence[str]) -> Measured:
-    choice = Choice.of("bartscore", evaluation.options)
+    choice = MetricModel.of("bartscore", evaluation.options)
     score = partial(_scores, choice.load(AutoModelForSeq2SeqLM))
     return by_pairs(evaluation, "bartscore", score, max, scale=1, signature=choice.signature())
 
 
 @torch.inference_mode()
 def _scores(loaded: TextModel, pairs: Sequence[Pair]) -> Iterator[tuple[float, bool]]:
-    (sources, source_cut), (targets, target_cut) = map(loaded.tokenise, zip(*pairs, strict=True))
+    """Yield each story's mean token log-probability, and whether the pair was truncated."""
+    sources, source_cut = loaded.tokenise([reference for reference, _ in pairs])
+    targets, target_cut = loaded.tokenise([story for _, story in pairs])
     model = loaded.model
     values = {}
     for batch in batches([max(len(a), len(b)) for a, b in zip(sources, targets, strict=True)]):

@@ -1,4 +1,4 @@
-"""What a metric is given, and what it gives back: statistics for each item, and a way to pool them."""
+"""The types that a metric takes and returns. It returns statistics for each item, and a way to pool them."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -28,18 +28,23 @@ class Text:
         return sentences_of(" ".join(self.passages))
 
     def split_among(self, photos: Sequence[Path]) -> "Text":
-        """A story that is not split, with a sentence for each photo if it has as many."""
+        """Split an unsplit story into one passage a sentence, if it has as many as there are photos."""
         fits = len(self.passages) == 1 < len(photos) == len(self.sentences)
         return replace(self, passages=tuple(self.sentences)) if fits else self
 
     @property
     def reading(self) -> str:
-        """What models and people read. It comes from the scoring form, so no system gains by its capitals."""
+        """Return the reading form, for models and people.
+
+        It comes from the scoring form, so no system gains by its capitals.
+        """
         return reading_form(" ".join(self.passages), was_cased=self.was_cased)
 
 
 @dataclass(frozen=True)
 class Item:
+    """One story to score, with its references."""
+
     id: str
     story: Text
     references: tuple[Text, ...]
@@ -51,6 +56,8 @@ class Item:
 
 @dataclass(frozen=True)
 class System:
+    """One system's items."""
+
     name: str
     items: list[Item]
     documents: list[tuple[Text, ...]]  # the references of each item that CIDEr's idf counts
@@ -58,6 +65,8 @@ class System:
 
 @dataclass(frozen=True)
 class Options:
+    """The settings of a call to `score` that metrics read."""
+
     protocol: str
     models: Mapping[str, str]  # by metric
     timeout: float = 60  # for Java's silence
@@ -68,11 +77,14 @@ class Options:
 
 @dataclass(frozen=True)
 class Evaluation:
+    """The systems that a metric is asked to score, with the options."""
+
     systems: list[System]
     options: Options
 
     @cached_property
     def ngrams(self) -> NGrams:
+        """Return the n-gram counts of all the stories and references, which metrics share."""
         stories = (item.story for system in self.systems for item in system.items)
         references = (text for system in self.systems for texts in system.documents for text in texts)
         return NGrams(text.tokens for texts in (stories, references) for text in texts)
@@ -80,12 +92,15 @@ class Evaluation:
 
 @dataclass(frozen=True)
 class Statistics:
-    """A score is `pool` of the sum of the rows, so resampling needs no rescoring."""
+    """One metric's statistics for each item of a system.
+
+    The score is `pool` of the sum of the rows, so resampling needs no rescoring.
+    """
 
     rows: Array  # (items, k), with NaN in the row of an item for which the metric is undefined
     pool: Callable[[Array], Array]  # (..., k) -> (...), on the scale that is reported
-    lacks: str = ""  # why an item can be undefined
-    cut: int = 0  # items with a text that was past the model's token limit
+    undefined_if: str = ""  # why an item can be undefined
+    truncated: int = 0  # items with a text that was past the model's token limit
     signature: str = ""  # what the figure depends on, beyond the protocol
 
     @classmethod
@@ -94,14 +109,17 @@ class Statistics:
         values: Iterable[float | Sequence[float]],
         scale: float = 100,
         *,
-        lacks: str = "",
-        cut: int = 0,
+        undefined_if: str = "",
+        truncated: int = 0,
         signature: str = "",
     ) -> "Statistics":
-        """The mean of all values. An item has one or several; with NaN or none it is undefined."""
+        """Return statistics that pool to the mean of all values, times `scale`.
+
+        An item has one value or several. With NaN or none, it is undefined.
+        """
         listed = [value if isinstance(value, Sequence) else [value] for value in values]
         rows = np.array([(sum(each), len(each) or np.nan) for each in listed], float).reshape(-1, 2)
-        return cls(rows, lambda sums: scale * sums[..., 0] / sums[..., 1], lacks, cut, signature)
+        return cls(rows, lambda sums: scale * sums[..., 0] / sums[..., 1], undefined_if, truncated, signature)
 
 
 # A metric's file has `measure(evaluation, names)`, which gives this. It may also have

@@ -10,7 +10,7 @@ from torch.nn.functional import normalize
 from transformers import AutoModel
 
 from taleframe.metrics.base import Evaluation, Measured
-from taleframe.metrics.models import Choice, Pair, by_pairs
+from taleframe.metrics.models import MetricModel, Pair, by_pairs
 from taleframe.runtime.pretrained import TextModel, batches, padded
 
 # The layer that its authors chose for each model, and the F1 that they measured for unrelated English texts.
@@ -18,7 +18,7 @@ _TUNED = {"roberta-large": (17, 0.83122575), "roberta-base": (10, 0.814463)}
 
 
 def measure(evaluation: Evaluation, names: Sequence[str]) -> Measured:
-    choice = Choice.of("bertscore", evaluation.options)
+    choice = MetricModel.of("bertscore", evaluation.options)
     loaded = choice.load(AutoModel, add_prefix_space=True)
     layer, baseline = _TUNED.get(Path(choice.name).name, (loaded.model.config.num_hidden_layers, 0.0))
     if baseline:
@@ -30,6 +30,7 @@ def measure(evaluation: Evaluation, names: Sequence[str]) -> Measured:
 
 @torch.inference_mode()
 def _scores(loaded: TextModel, baseline: float, pairs: Sequence[Pair]) -> Iterator[tuple[float, bool]]:
+    """Yield each pair's F1, rescaled by `baseline`, and whether the pair was truncated."""
     texts = list(dict.fromkeys(text for pair in pairs for text in pair))
     ids, cut = loaded.tokenise(texts)
     vectors: dict[str, Tensor] = {}
@@ -46,7 +47,7 @@ def _scores(loaded: TextModel, baseline: float, pairs: Sequence[Pair]) -> Iterat
 
 
 def _f1(cosines: Tensor) -> float:
-    """The start and end tokens can be matched, but do not look for a match themselves."""
+    """Return the F1 of greedy matching. The start and end tokens can be matched, but seek no match."""
     precision = cosines[1:-1].amax(1).mean()
     recall = cosines[:, 1:-1].amax(0).mean()
     return float(2 * precision * recall / (precision + recall))

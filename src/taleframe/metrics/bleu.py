@@ -19,7 +19,7 @@ def measure(evaluation: Evaluation, names: Sequence[str]) -> Measured:
 
 
 def corpus_bleu(stories: Sequence[str], references: Sequence[Collection[str]]) -> float:
-    """BLEU-4 of stories in the scoring form, each with its references."""
+    """Return the BLEU-4 of stories in the scoring form, each against its references."""
     items = [
         Item("", Text((story,), story), tuple(Text((text,), text) for text in own))
         for story, own in zip(stories, references, strict=True)
@@ -29,7 +29,10 @@ def corpus_bleu(stories: Sequence[str], references: Sequence[Collection[str]]) -
 
 
 def _rows(ngrams: NGrams, system: System) -> Array:
-    """(items, 10): the story's length, the closest reference's, matches for each n, n-grams for each n."""
+    """Return BLEU's counts, in the shape (items, 10).
+
+    A row has the story's length, the closest reference's, the matches for each n and the n-grams for each n.
+    """
     stories = ngrams.find(item.story.tokens for item in system.items)
     references, item = ngrams.groups([[text.tokens for text in each.references] for each in system.items])
     length = ngrams.lengths[stories]
@@ -39,15 +42,16 @@ def _rows(ngrams: NGrams, system: System) -> Array:
     matches = []
     for counts in ngrams.orders:
         pair, ours, theirs = counts.shared(stories[item], references)
-        keys, at = np.unique(item[pair] * counts.kinds + counts.gram[ours], return_inverse=True)
+        keys, at = np.unique(item[pair] * counts.types + counts.gram[ours], return_inverse=True)
         clipped = np.zeros(len(keys), np.int64)
         np.maximum.at(clipped, at, np.minimum(counts.count[ours], counts.count[theirs]))
-        matches.append(np.bincount(keys // counts.kinds, clipped, len(stories)))
+        matches.append(np.bincount(keys // counts.types, clipped, len(stories)))
     totals = [(length - n).clip(min=0) for n in range(LONGEST)]
     return np.column_stack([length, closest, *matches, *totals]).astype(float)
 
 
 def _pool(n: int, sums: Array) -> Array:
+    """Return BLEU-n from sums of rows."""
     precisions = (sums[..., 2 : 2 + n] + _TINY) / (sums[..., 2 + LONGEST : 2 + LONGEST + n] + _SMALL)
     ratio = (sums[..., 0] + _TINY) / (sums[..., 1] + _SMALL)
     score: Array = 100 * precisions.prod(-1) ** (1 / n) * np.exp(np.minimum(0, 1 - 1 / ratio))

@@ -21,7 +21,7 @@ from transformers.modeling_utils import load_state_dict
 from taleframe.errors import TaleframeError
 from taleframe.files import read_json
 from taleframe.metrics.base import Evaluation, Measured
-from taleframe.metrics.models import Choice, Pair, by_pairs
+from taleframe.metrics.models import MetricModel, Pair, by_pairs
 from taleframe.runtime.hub import fetch
 from taleframe.runtime.pretrained import TOKENIZER_FILES, batches, loading, padded
 
@@ -34,7 +34,7 @@ Encode = Callable[[str], list[int]]
 
 
 def measure(evaluation: Evaluation, names: Sequence[str]) -> Measured:
-    choice = Choice.of("bleurt", evaluation.options)
+    choice = MetricModel.of("bleurt", evaluation.options)
     folder = fetch(choice.name, needs=("config.json",), also=TOKENIZER_FILES, remedy=choice.remedy)
     config = read_json(folder / "config.json")
     load = partial(_bleurt_20, folder, config) if config.get("model_type") == "bleurt" else _bert
@@ -42,7 +42,8 @@ def measure(evaluation: Evaluation, names: Sequence[str]) -> Measured:
     return by_pairs(evaluation, "bleurt", score, list, scale=100, signature=choice.signature())
 
 
-def _bleurt_20(folder: Path, config: dict[str, Any], choice: Choice) -> tuple[Any, Encode, int, int]:
+def _bleurt_20(folder: Path, config: dict[str, Any], choice: MetricModel) -> tuple[Any, Encode, int, int]:
+    """Load BLEURT-20 as RemBERT. Return it, its tokenising function, and its start and end tokens."""
     with loading(choice.name, folder):
         sizes = {key: config[key] for key in _SIZES if key in config}
         model = RemBertForSequenceClassification(
@@ -63,8 +64,8 @@ def _bleurt_20(folder: Path, config: dict[str, Any], choice: Choice) -> tuple[An
     return model, pieces.encode, pieces.piece_to_id("[CLS]"), pieces.piece_to_id("[SEP]")
 
 
-def _bert(choice: Choice) -> tuple[Any, Encode, int, int]:
-    """The first BLEURT checkpoints, which are plain BERT regressors."""
+def _bert(choice: MetricModel) -> tuple[Any, Encode, int, int]:
+    """Load one of the first BLEURT checkpoints, plain BERT regressors, and return as `_bleurt_20` does."""
     loaded = choice.load(AutoModelForSequenceClassification)
     if loaded.model.config.model_type != "bert" or loaded.model.config.num_labels != 1:
         raise TaleframeError(f"{choice.name} is not a BLEURT model. {choice.remedy}")
@@ -76,6 +77,7 @@ def _bert(choice: Choice) -> tuple[Any, Encode, int, int]:
 def _scores(
     model: Any, encode: Encode, start: int, end: int, pairs: Sequence[Pair]
 ) -> Iterator[tuple[float, bool]]:
+    """Yield each pair's score, and whether it was truncated. The longer text loses tokens first."""
     room = model.config.max_position_embeddings - 3
     rows = []
     segments = []
@@ -90,8 +92,8 @@ def _scores(
         segments.append([0] * (len(reference) + 2) + [1] * (len(story) + 1))
     for batch in batches([len(row) for row in rows]):
         tokens, mask = padded([rows[at] for at in batch], 0, model.device)
-        kinds, _ = padded([segments[at] for at in batch], 0, model.device)
-        logits = model(input_ids=tokens, attention_mask=mask.long(), token_type_ids=kinds).logits
+        token_types, _ = padded([segments[at] for at in batch], 0, model.device)
+        logits = model(input_ids=tokens, attention_mask=mask.long(), token_type_ids=token_types).logits
         values |= dict(zip(batch, logits[:, 0].tolist(), strict=True))
     for at in range(len(pairs)):
         yield values[at], cut[at]

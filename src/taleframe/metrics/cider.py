@@ -23,8 +23,8 @@ def _statistics(ngrams: NGrams, system: System) -> Statistics:
     weighted = False
     for counts in ngrams.orders:
         entry, owner = counts.entries(texts)
-        held = np.sort(document[owner] * counts.kinds + counts.gram[entry])
-        frequency = np.bincount(held[np.diff(held, prepend=-1) > 0] % counts.kinds, minlength=counts.kinds)
+        held = np.sort(document[owner] * counts.types + counts.gram[entry])
+        frequency = np.bincount(held[np.diff(held, prepend=-1) > 0] % counts.types, minlength=counts.types)
         weight = counts.count * np.log(max(1, len(system.documents)) / frequency.clip(min=1))[counts.gram]
         norm = np.sqrt(np.bincount(counts.text, weight**2, len(ngrams.lengths)))
         pair, ours, theirs = counts.shared(stories, references)
@@ -34,4 +34,4 @@ def _statistics(ngrams: NGrams, system: System) -> Statistics:
     lengths = (ngrams.lengths - 1).clip(min=0)  # the COCO package measures length in bigrams
     similarity *= np.exp(-((lengths[stories] - lengths[references]) ** 2) / (2 * _SIGMA**2))
     values = 10 / LONGEST * np.bincount(item, similarity) / np.bincount(item)
-    return Statistics.mean((values if weighted else values * np.nan).tolist(), lacks=_NO_WEIGHT)
+    return Statistics.mean((values if weighted else values * np.nan).tolist(), undefined_if=_NO_WEIGHT)

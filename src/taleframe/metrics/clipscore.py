@@ -7,7 +7,7 @@ from taleframe.metrics.grounding import NO_PHOTOS, Grounding
 from taleframe.text import reading_form
 
 _WEIGHT = 2.5
-_LACKS = f"the story does not have one passage for each photo, or {NO_PHOTOS}"
+_UNDEFINED_IF = f"the story does not have one passage for each photo, or {NO_PHOTOS}"
 
 
 def measure(evaluation: Evaluation, names: Sequence[str]) -> Measured:
@@ -23,8 +23,8 @@ def measure(evaluation: Evaluation, names: Sequence[str]) -> Measured:
         {
             name: Statistics.mean(
                 (_scores(grounding, item, with_references) for item in system.items),
-                lacks=_LACKS,
-                cut=grounding.cut(system.items),
+                undefined_if=_UNDEFINED_IF,
+                truncated=grounding.truncated(system.items),
                 signature=grounding.signature,
             )
         }
@@ -41,7 +41,8 @@ def _prompts(passages: Iterable[str]) -> list[str]:
 
 
 def _scores(grounding: Grounding, item: Item, with_references: bool) -> list[float]:
-    if not (grounding.sees(item) and _is_split(item)):
+    """Return a score for each passage, or none if the item lacks photos or is not split by photo."""
+    if not (grounding.has_vectors(item) and _is_split(item)):
         return []
     passages = grounding.texts(_prompts(item.story.passages))
     scores: list[float] = (_WEIGHT * (passages * grounding.photos(item.photos)).sum(1).clamp(min=0)).tolist()

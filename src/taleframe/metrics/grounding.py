@@ -1,4 +1,4 @@
-"""Vectors of photos and sentences, for the metrics that compare the two."""
+"""Encode photos and sentences, for the metrics that compare the two."""
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -12,7 +12,7 @@ from taleframe.encoders.image_text import ImageText
 from taleframe.encoders.store import FeatureStore
 from taleframe.errors import TaleframeError
 from taleframe.metrics.base import Evaluation, Item
-from taleframe.metrics.models import Choice
+from taleframe.metrics.models import MetricModel
 from taleframe.progress import log
 
 NO_PHOTOS = "the photos are absent or unreadable, or the file does not say which they are"
@@ -20,6 +20,8 @@ NO_CAPTIONS = "a photo has no caption, or the file does not say which the photos
 
 
 class Grounding:
+    """The unit vectors of the items' photos and texts."""
+
     def __init__(
         self,
         metric: str,
@@ -28,12 +30,12 @@ class Grounding:
         *,
         by_captions: bool = False,
     ) -> None:
-        """Encodes the items that have all their photos or, with `by_captions`, all their captions."""
-        self.lacks = NO_CAPTIONS if by_captions else NO_PHOTOS
+        """Encode the items that have all their photos or, with `by_captions`, all their captions."""
+        self.undefined_if = NO_CAPTIONS if by_captions else NO_PHOTOS
         items = [item for system in evaluation.systems for item in system.items]
         if not (items := [item for item in items if (item.captions if by_captions else _has_photos(item))]):
-            raise TaleframeError(f"For every item, {self.lacks}. `taleframe check` counts them.")
-        choice = Choice.of(metric, evaluation.options)
+            raise TaleframeError(f"For every item, {self.undefined_if}. `taleframe check` counts them.")
+        choice = MetricModel.of(metric, evaluation.options)
         encoder = ImageText(choice.name, choice.runtime, choice.remedy)
         self.signature = choice.signature()
         texts = list(dict.fromkeys(text for item in items for text in texts_of(item))) or [""]
@@ -41,10 +43,11 @@ class Grounding:
             features = _from_captions(items, store) if by_captions else _from_photos(items, store)
             self._photos = {photo: _unit(feature) for photo, feature in features.items()}
             self._texts = {text: _unit(feature) for text, feature in store.fill_texts(texts).items()}
-        self._cut = {text for text, was in zip(texts, encoder.cuts(texts), strict=True) if was}
+        self._truncated = {text for text, was in zip(texts, encoder.cuts(texts), strict=True) if was}
         self._texts_of = texts_of
 
-    def sees(self, item: Item) -> bool:
+    def has_vectors(self, item: Item) -> bool:
+        """Return whether every photo of an item has a vector."""
         return bool(item.photos) and all(photo in self._photos for photo in item.photos)
 
     def photos(self, photos: Iterable[Path]) -> Tensor:
@@ -53,8 +56,11 @@ class Grounding:
     def texts(self, texts: Iterable[str]) -> Tensor:
         return torch.stack([self._texts[text] for text in texts])
 
-    def cut(self, items: Iterable[Item]) -> int:
-        return sum(not self._cut.isdisjoint(self._texts_of(item)) for item in items if self.sees(item))
+    def truncated(self, items: Iterable[Item]) -> int:
+        """Count the items with a text that was over the encoder's token limit."""
+        return sum(
+            not self._truncated.isdisjoint(self._texts_of(item)) for item in items if self.has_vectors(item)
+        )
 
 
 def _has_photos(item: Item) -> bool:

@@ -1,4 +1,4 @@
-"""Running the COCO package's jars so that they can neither hang nor depend on the user's locale."""
+"""Run the COCO package's jars so that they can neither hang nor depend on the user's locale."""
 
 import os
 import shutil
@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
+from typing import IO
 
 from taleframe.errors import TaleframeError
 from taleframe.text import one_line
@@ -18,6 +19,7 @@ _LOCALE = ("-Duser.language=en", "-Duser.country=US", "-Dfile.encoding=UTF-8")
 
 
 def java() -> str:
+    """Return the path of the Java program, from the PATH or else from JAVA_HOME."""
     home = os.environ.get("JAVA_HOME")
     if found := shutil.which("java") or (home and shutil.which("java", path=Path(home, "bin"))):
         return str(Path(found).absolute())
@@ -25,7 +27,7 @@ def java() -> str:
 
 
 def packaged(*parts: str) -> Path:
-    """A file of the pycocoevalcap package, which is never imported."""
+    """Return the path of a file in the pycocoevalcap package, without importing it."""
     package = find_spec("pycocoevalcap")
     for folder in package.submodule_search_locations or [] if package else []:
         if (path := Path(folder, *parts)).exists():
@@ -34,9 +36,10 @@ def packaged(*parts: str) -> Path:
 
 
 def run(arguments: Sequence[str], folder: Path, lines: Sequence[str], timeout: float) -> list[str]:
-    """The lines that Java answers with. It is stopped once it has been silent for `timeout` seconds.
+    """Run Java in `folder` with `lines` as its input, and return the lines of its output.
 
-    All three streams are files, since a full pipe would block.
+    Java is stopped once it has been silent for `timeout` seconds. All three streams are files, since a full
+    pipe would block.
     """
     environment = dict(os.environ)
     if "_JAVA_OPTIONS" in environment:  # which overrides the command line
@@ -48,25 +51,30 @@ def run(arguments: Sequence[str], folder: Path, lines: Sequence[str], timeout: f
         process = subprocess.Popen(command, cwd=folder, env=environment, stdin=given, stdout=out, stderr=err)
         try:
             written = 0
-            heard = time.monotonic()
-            while process.poll() is None and time.monotonic() - heard < timeout:
+            last_output = time.monotonic()
+            while process.poll() is None and time.monotonic() - last_output < timeout:
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(0.2)
                 if (size := os.fstat(out.fileno()).st_size) > written:
                     written = size
-                    heard = time.monotonic()
+                    last_output = time.monotonic()
             status = process.poll()
         finally:
             process.kill()
             process.wait()
-        out.seek(0), err.seek(0)
-        answer, complaint = (file.read().decode(errors="replace").splitlines() for file in (out, err))
+        answer = _lines(out)
+        errors = _lines(err)
     if status == 0 and (not lines or len(answer) == len(lines)):
         return answer
-    said = [line for line in complaint or answer[:3] if not line.startswith(("\t", "Picked up"))]
+    said = [line for line in errors or answer[:3] if not line.startswith(("\t", "Picked up"))]
     message = f' It said: "{one_line(" ".join(said[-3:])):.300}".' if said else ""
     if status is None:
         raise TaleframeError(
-            f"Java gave no answer for {timeout:g} s.{message} Raise --timeout if it is slow."
+            f"Java gave no answer for {timeout:g} s.{message} Raise `timeout` if it is slow."
         )
     raise TaleframeError(f"Java ended with status {status} and no scores.{message} Check that it runs.")
+
+
+def _lines(file: IO[bytes]) -> list[str]:
+    file.seek(0)
+    return file.read().decode(errors="replace").splitlines()

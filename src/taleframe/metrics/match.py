@@ -20,13 +20,15 @@ def _sentences(item: Item) -> list[str]:
 
 
 def _statistics(grounding: Grounding, system: System) -> Statistics:
-    photos = list(dict.fromkeys(p for item in system.items if grounding.sees(item) for p in item.photos))
+    photos = list(
+        dict.fromkeys(p for item in system.items if grounding.has_vectors(item) for p in item.photos)
+    )
     vectors = grounding.photos(photos) if photos else None
 
     def hits(item: Item) -> list[float]:
         if (
             vectors is None
-            or not (grounding.sees(item) and _sentences(item))
+            or not (grounding.has_vectors(item) and _sentences(item))
             or len({*item.photos}) == len(photos)
         ):
             return []
@@ -34,7 +36,10 @@ def _statistics(grounding: Grounding, system: System) -> Statistics:
         return [float(photos[at] in item.photos) for at in closest]
 
     signature = f"{grounding.signature},{len(photos)}-photos"  # it falls as they grow
-    lacks = f"the story is empty, no other story has other photos, or {grounding.lacks}"
+    undefined_if = f"the story is empty, no other story has other photos, or {grounding.undefined_if}"
     return Statistics.mean(
-        map(hits, system.items), lacks=lacks, cut=grounding.cut(system.items), signature=signature
+        map(hits, system.items),
+        undefined_if=undefined_if,
+        truncated=grounding.truncated(system.items),
+        signature=signature,
     )

@@ -21,6 +21,8 @@ _COUNTS = 23
 
 @dataclass(frozen=True)
 class _Variant:
+    """The parameters of one of METEOR's tasks, and the jar's flags that select it."""
+
     flags: tuple[str, ...]
     alpha: float
     beta: float
@@ -29,6 +31,8 @@ class _Variant:
     weights: tuple[float, ...]  # exact, stem, synonym, paraphrase
 
     def pool(self, sums: Array) -> Array:
+        """Return METEOR from sums of the jar's counts."""
+
         def weighed(content: Array, function: Array) -> Array:
             return self.delta * content + (1 - self.delta) * function
 
@@ -48,6 +52,7 @@ _RANK = _Variant(("-norm",), 0.85, 0.2, 0.6, 0.75, (1, 0.6, 0.8, 0.6))
 
 
 def check(options: Options, names: Sequence[str]) -> None:
+    """Raise an error if Java or the METEOR jar is absent."""
     java.packaged("meteor", "meteor-1.5.jar")
     java.java()
 
@@ -65,7 +70,7 @@ def measure(evaluation: Evaluation, names: Sequence[str]) -> Measured:
 
 
 def _statistics(name: str, rows: Array, variant: _Variant, options: Options) -> Statistics:
-    """Plain `meteor` is pooled or averaged as the published tables of each protocol have it."""
+    """Return one metric's statistics. Plain `meteor` is pooled or averaged as its protocol's papers do."""
     label = f"{name}:{'rank' if variant is _RANK else 'hter'}"
     if name == "meteor-averaged" or (name == "meteor" and options.protocol == "sequence"):
         return Statistics.mean(variant.pool(rows).tolist(), 1, signature=f"{label}-averaged")
@@ -73,11 +78,13 @@ def _statistics(name: str, rows: Array, variant: _Variant, options: Options) -> 
 
 
 def _line(item: Item) -> str:
+    """Return the jar's input line for an item. A text's own bars are spaced, since `|||` separates texts."""
     texts = (re.sub(r"\|(?=\|)", "| ", text.tokens) for text in (*item.references, item.story))
     return " ||| ".join(["SCORE", *texts])
 
 
 def _align(lines: Sequence[str], variant: _Variant, options: Options) -> Array:
+    """Run the jar, and return its counts for each line."""
     jar = java.packaged("meteor", "meteor-1.5.jar")
     # The jar's own way of finding its paraphrases breaks on a space in the path.
     paraphrases = ["-a", "data/paraphrase-en.gz"]

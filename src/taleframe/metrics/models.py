@@ -1,4 +1,4 @@
-"""What the metrics that run a model share."""
+"""Load a metric's model, and score pairs of a reference and a story with it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,13 +14,13 @@ from taleframe.progress import progress
 from taleframe.runtime.devices import Runtime
 from taleframe.runtime.pretrained import TextModel
 
-_PAIRS_AT_ONCE = 128
+_PAIRS_PER_BATCH = 128
 
 Pair = tuple[str, str]  # a reference and a story, in the reading form
 
 
 @dataclass(frozen=True)
-class Choice:
+class MetricModel:
     """The model that a metric uses. No other is ever tried in its place."""
 
     metric: str
@@ -29,18 +29,23 @@ class Choice:
 
     @classmethod
     def of(cls, metric: str, options: Options) -> Self:
+        """Return the model, device and precision that the options give this metric."""
         return cls(metric, options.models[metric], Runtime.choose(options.device, options.precision))
 
     @property
     def remedy(self) -> str:
-        return f"Name a local copy or another model with --model {self.metric}=NAME."
+        return f"Use `models` to name a local copy or another model for {self.metric}."
 
     def signature(self, *details: str) -> str:
+        """Return the metric's part of the signature: its model, `details`, precision and device."""
         name = Path(self.name).resolve().name if Path(self.name).is_dir() else self.name
         return f"{self.metric}:{','.join([name, *details, self.runtime.precision, self.runtime.device.type])}"
 
     def load(self, kind: Any, *, head: str = "", **tokenizer_options: Any) -> TextModel:
-        """`head` says what the model must have been trained as, where its own class matters."""
+        """Load the model as the transformers class `kind`.
+
+        With `head`, a model that was saved as another class is refused, and `head` says what it should be.
+        """
         loaded = TextModel.load(kind, self.name, self.runtime, self.remedy, **tokenizer_options)
         if head and type(loaded.model).__name__ not in (loaded.model.config.architectures or []):
             raise TaleframeError(f"{self.name} is not {head}. {self.remedy}")
@@ -56,7 +61,10 @@ def by_pairs(
     scale: float,
     signature: str,
 ) -> Measured:
-    """Score each story against each of its references. `score` also says whether it had to cut the pair."""
+    """Score each story against each of its references, and `combine` the values of each item.
+
+    `score` yields each pair's value, and whether it had to truncate the pair.
+    """
     pairs = [
         [[(text.reading, item.story.reading) for text in item.references] for item in system.items]
         for system in evaluation.systems
@@ -71,7 +79,7 @@ def by_pairs(
     distinct = list(dict.fromkeys(pair for _, pair in sorted(listed)))
     found: dict[Pair, tuple[float, bool]] = {}
     with progress(LABELS[metric], len(distinct)) as advance:
-        for some in chunked(distinct, _PAIRS_AT_ONCE):
+        for some in chunked(distinct, _PAIRS_PER_BATCH):
             found |= zip(some, score(some), strict=True)
             advance(len(some))
     return [
@@ -79,7 +87,7 @@ def by_pairs(
             metric: Statistics.mean(
                 (combine([found[pair][0] for pair in each]) for each in own),
                 scale,
-                cut=sum(any(found[pair][1] for pair in each) for each in own),
+                truncated=sum(any(found[pair][1] for pair in each) for each in own),
                 signature=signature,
             )
         }

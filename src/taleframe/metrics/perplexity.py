@@ -9,14 +9,14 @@ from transformers import AutoModelForCausalLM
 
 from taleframe.errors import TaleframeError
 from taleframe.metrics.base import Evaluation, Measured, Statistics
-from taleframe.metrics.models import Choice
+from taleframe.metrics.models import MetricModel
 from taleframe.progress import progress
 from taleframe.runtime.pretrained import batches, padded
 
 
 @torch.inference_mode()
 def measure(evaluation: Evaluation, names: Sequence[str]) -> Measured:
-    choice = Choice.of("perplexity", evaluation.options)
+    choice = MetricModel.of("perplexity", evaluation.options)
     loaded = choice.load(AutoModelForCausalLM, head="a causal language model")
     start = loaded.tokenizer.bos_token_id
     if start is None and (start := loaded.tokenizer.eos_token_id) is None:
@@ -41,8 +41,8 @@ def measure(evaluation: Evaluation, names: Sequence[str]) -> Measured:
             "perplexity": Statistics.mean(
                 (values[text] for text in own),
                 1,
-                lacks="the story is empty",
-                cut=sum(was_cut[text] for text in own),
+                undefined_if="the story is empty",
+                truncated=sum(was_cut[text] for text in own),
                 signature=signature,
             )
         }

@@ -1,4 +1,4 @@
-"""Which story of a system is scored against which references.
+"""Decide which story of a system is scored against which references.
 
 `album`: one story for an album, against all the human stories of that album.
 `sequence`: one story for each ordered photo sequence, against those written for it.
@@ -56,11 +56,9 @@ class Protocol:
         self.ids = self._stories.keys() | self._albums.keys()
 
     def choose(self, told: Sequence[SystemStory], where: str) -> dict[str, SystemStory]:
-        """The system's story for each item that it covers, with the data set's photos if they are known."""
+        """Return the system's story for each item that it covers, with the data set's photos if known."""
         if self.keyed_by_album(told, where):
-            self._remark_on_strangers(
-                [each.key for each in told if each.key not in self._albums], told, where
-            )
+            self._report_unknown([each.key for each in told if each.key not in self._albums], told, where)
             first = {each.key: each for each in reversed(told)}
             if len(first) < len(told):
                 log.info(
@@ -79,12 +77,16 @@ class Protocol:
         return chosen
 
     def describe(self, item: str) -> str:
+        """Return the words that name an item in a message."""
         if self.name == "album":
             return f"album {item}"
         return f"the sequence of story {item} (photos {a_few(_photo_ids(self._stories[item].photos))})"
 
     def keyed_by_album(self, told: Sequence[SystemStory], where: str) -> bool:
-        """Decided once for a file, because some numbers are both an album's id and a story's."""
+        """Return whether a system's keys are albums' ids.
+
+        This is decided once for a file, because some numbers are both an album's id and a story's.
+        """
         if any(each.photos for each in told):
             return False
         keys = {each.key for each in told}
@@ -100,20 +102,20 @@ class Protocol:
         if len(albums) > len(stories) and self.name != "album":
             raise TaleframeError(
                 f"{where} is keyed by album, so it does not say which photos a story is about. "
-                "Use --protocol album."
+                "Set `protocol` to album."
             )
         return len(albums) > len(stories)
 
     def _by_story(self, told: Sequence[SystemStory], where: str) -> dict[str, SystemStory]:
-        """Each entry under a story id: its own, or its sequence's lowest if it is known by its photos."""
+        """Key each entry by a story id: its own, or its sequence's lowest if it lists its photos."""
         groups = defaultdict[str, list[SystemStory]](list)
-        strangers = []
+        unknown = []
         for each in told:
             if found := self._sequence_with(each) if each.photos else each.key in self._stories and each.key:
                 groups[found].append(each)
             else:
-                strangers.append(each.key or f"the photos {' '.join(_photo_ids(each.photos))}")
-        self._remark_on_strangers(strangers, told, where)
+                unknown.append(each.key or f"the photos {' '.join(_photo_ids(each.photos))}")
+        self._report_unknown(unknown, told, where)
         by_story = {}
         for found, group in groups.items():
             keys = {each.key for each in group}
@@ -129,26 +131,29 @@ class Protocol:
         return by_story
 
     def _sequence_with(self, told: SystemStory) -> str | None:
+        """Return the id of the sequence that has this story's photos, or None."""
         found = self._by_photo_ids.get(_photo_ids(told.photos), [])
         if len(found) > 1:  # a user's albums may each have a 1.jpg
-            same = [story for story in found if _real(story.photos) == _real(told.photos)]
+            same = [story for story in found if _resolved(story.photos) == _resolved(told.photos)]
             named = [story for story in found if story.id == self._sequence_of.get(told.key)]
             found = same or named or [s for s in found if told.album_id == album_of(s)]
         return found[0].id if found else None
 
     def _only_sequence(self, stories: Sequence[Story]) -> tuple[Path, ...]:
+        """Return the photos of an album's one sequence, or none if it has several."""
         return stories[0].photos if len({self._sequence_of[story.id] for story in stories}) == 1 else ()
 
-    def _remark_on_strangers(self, strangers: Sequence[str], told: Sequence[SystemStory], where: str) -> None:
-        if strangers and len(strangers) == len(told):
+    def _report_unknown(self, unknown: Sequence[str], told: Sequence[SystemStory], where: str) -> None:
+        """Warn of stories that the data set lacks, or raise an error if it lacks them all."""
+        if unknown and len(unknown) == len(told):
             raise TaleframeError(
-                f"No story of {where} is in the data set, such as {strangers[0]:.100}. "
-                "Check --data and --split."
+                f"No story of {where} is in the data set, such as {unknown[0]:.100}. "
+                "Check `data` and `split`."
             )
-        if strangers:
+        if unknown:
             log.warning(
                 "Left out %d stories of %s that the data set does not have: %s.",
-                *(len(strangers), where, a_few(strangers, 3)),
+                *(len(unknown), where, a_few(unknown, 3)),
             )
 
 
@@ -156,5 +161,5 @@ def _photo_ids(photos: Sequence[Path]) -> tuple[str, ...]:
     return tuple(photo.stem for photo in photos)
 
 
-def _real(photos: Sequence[Path]) -> list[str]:
+def _resolved(photos: Sequence[Path]) -> list[str]:
     return [os.path.realpath(photo) for photo in photos]

@@ -1,4 +1,4 @@
-"""Reading the many ways in which `taleframe.score` can be given stories."""
+"""Read the many forms in which `taleframe.score` takes stories, references and models."""
 
 import os
 from collections import Counter
@@ -18,7 +18,11 @@ _UNNAMED = "system"
 
 
 def told_by(stories: Any, known: Collection[str]) -> dict[str, list[SystemStory]]:
-    """By name: from a file, a list of files, a list of `Story`, or a mapping from names to systems."""
+    """Return each system's stories, by the system's name.
+
+    `stories` is a file, a list of files, a list of `Story`, or a mapping from names to systems. `known` holds
+    the data set's ids.
+    """
     if not isinstance(stories, Mapping):
         listed: list[Any] = [stories] if isinstance(stories, str | os.PathLike | Story) else list(stories)
         if not listed or isinstance(listed[0], Story):
@@ -31,7 +35,7 @@ def told_by(stories: Any, known: Collection[str]) -> dict[str, list[SystemStory]
 
 
 def strings_by(stories: Any, references: Any) -> tuple[dict[str, list[str]], list[list[str]]]:
-    """Each system's stories by name, and each item's references."""
+    """Check stories given as strings. Return each system's by name, and each item's references."""
     if isinstance(stories, str | os.PathLike):
         raise TaleframeError("Give a list of stories, or a file together with the data set as `data`.")
     named = stories if isinstance(stories, Mapping) and stories else {_UNNAMED: stories}
@@ -51,7 +55,7 @@ def strings_by(stories: Any, references: Any) -> tuple[dict[str, list[str]], lis
 
 
 def models_for(chosen: Mapping[str, object], metrics: Collection[str]) -> dict[str, str]:
-    """Each metric's model: the one that is chosen, else its paper's."""
+    """Return each metric's model: the one in `chosen`, or else its paper's."""
     models = {name: family.model for family in FAMILIES if family.model for name in family.labels}
     named = {one_of("metric with a model", metric_names(key)[0], models): chosen[key] for key in chosen}
     if "clipscore" in named and "refclipscore" in metrics:  # which is computed from CLIPScore
@@ -59,11 +63,12 @@ def models_for(chosen: Mapping[str, object], metrics: Collection[str]) -> dict[s
     if "album-match" in named:  # the same measure, on captions
         models["caption-match"] = str(named["album-match"]).strip()
     if unused := named.keys() - {*metrics, *(["clipscore"] if "refclipscore" in metrics else [])}:
-        raise TaleframeError(f"A model is named for {min(unused)}, which is not scored. Add it to --metrics.")
+        raise TaleframeError(f"A model is named for {min(unused)}, which is not scored. Add it to `metrics`.")
     return models | {name: str(model).strip() for name, model in named.items()}
 
 
 def _told(name: str, system: Any, known: Collection[str]) -> list[SystemStory]:
+    """Read one system, given as a file, as stories by their ids, or as a list of `Story`."""
     if isinstance(system, str | os.PathLike):
         return outputs.read(user_path(system), known)
     if isinstance(system, Mapping):
@@ -75,12 +80,16 @@ def _told(name: str, system: Any, known: Collection[str]) -> list[SystemStory]:
 
 
 def _names(files: list[Path]) -> list[str]:
-    """The shortest kind of name that tells the files apart."""
+    """Name the files by stem, else by file name, else by path: the first that tells them apart."""
     for names in ([file.stem for file in files], [file.name for file in files], list(map(str, files))):
         if len(set(names)) == len(set(files)):
             break
     seen = Counter[str]()
-    return [name if (seen.update([name]) or seen[name]) == 1 else f"{name} ({seen[name]})" for name in names]
+    numbered = []
+    for name in names:
+        seen[name] += 1
+        numbered.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return numbered
 
 
 def _strings(values: Any, what: str) -> list[str]:

@@ -1,8 +1,10 @@
-"""What `score` returns."""
+"""The results that `taleframe.score` returns."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
+
+from taleframe.errors import UnknownKeyError
 
 if TYPE_CHECKING:
     from taleframe.metrics.base import Item
@@ -10,7 +12,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Difference:
-    """A system's score less the first system's, with its 95% interval and a two-sided paired test."""
+    """A system's score compared with the first system's, on the items for which both are defined.
+
+    Attributes:
+        value: This system's score minus the first system's.
+        low: The lower end of the 95% paired bootstrap interval, or None with under two items.
+        high: The upper end of that interval.
+        p: The p-value of a two-sided paired test, by approximate randomisation.
+    """
 
     value: float
     low: float | None
@@ -20,20 +29,41 @@ class Difference:
 
 @dataclass(frozen=True, kw_only=True)
 class Score:
-    """A value with its 95% interval, or no value and the reason."""
+    """One system's score on one metric, or the reason why it has none.
+
+    Attributes:
+        value: The score, or None if it cannot be computed.
+        low: The lower end of the 95% bootstrap interval, or None with no value or under two items.
+        high: The upper end of that interval.
+        n: The number of items that the metric is defined for.
+        reason: Why `value` is None. It is empty if there is a value.
+        note: How many items were left out and how many had a text truncated, if any.
+        difference: The comparison with the first system. It is None for the first system itself, for the
+            human baseline, and where either system has no value.
+        items: Each item's own score, by item id, with None where it is undefined.
+    """
 
     value: float | None = None
     low: float | None = None
     high: float | None = None
-    n: int = 0  # the items that the metric is defined for
+    n: int = 0
     reason: str = ""
-    note: str = ""  # items left out, and texts cut
+    note: str = ""
     difference: Difference | None = None
-    items: Mapping[str, float | None] = field(default_factory=dict, repr=False)  # each item's own score
+    items: Mapping[str, float | None] = field(default_factory=dict, repr=False)
 
 
 @dataclass(frozen=True, kw_only=True)
 class SystemScores:
+    """One system's scores.
+
+    Attributes:
+        name: The name that the system was given, or that of its file.
+        n: The number of items that were scored.
+        signature: The settings that the scores depend on, such as the protocol, references and models.
+        scores: The score on each metric, by the metric's name.
+    """
+
     name: str
     n: int
     signature: str
@@ -43,9 +73,23 @@ class SystemScores:
 
 @dataclass(frozen=True)
 class Scores:
-    """`scores["cider"]` is short for `scores.systems[0].scores["cider"]`."""
+    """The scores of one system or several.
+
+    `scores["cider"]` is short for `scores.systems[0].scores["cider"]`.
+
+    Attributes:
+        systems: Each system's scores, in the order given, followed by any baselines.
+    """
 
     systems: tuple[SystemScores, ...]
 
     def __getitem__(self, metric: str) -> Score:
-        return self.systems[0].scores[metric]
+        """Return the first system's score on a metric.
+
+        Raises:
+            UnknownKeyError: The metric was not scored. It is a `TaleframeError` and a `KeyError`.
+        """
+        scores = self.systems[0].scores if self.systems else {}
+        if not isinstance(metric, str) or metric not in scores:
+            raise UnknownKeyError(f"There is no score {metric!r}. These were scored: {', '.join(scores)}.")
+        return scores[metric]

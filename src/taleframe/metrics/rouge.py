@@ -1,4 +1,4 @@
-"""ROUGE-L (Lin, 2004) as the COCO package has it: the best precision and the best recall, taken apart."""
+"""ROUGE-L (Lin, 2004). As in the COCO package, precision and recall each take their own best reference."""
 
 from collections.abc import Sequence
 

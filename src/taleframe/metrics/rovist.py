@@ -15,9 +15,13 @@ _BETWEEN_SENTENCES = re.compile(r"(?:(?<= [.!?])|(?<= [.!?] '')) (?!'')")
 
 
 def measure(evaluation: Evaluation, names: Sequence[str]) -> Measured:
-    lacks = "the story has under two sentences"
+    undefined_if = "the story has under two sentences"
     return [
-        {"rovist-nr": Statistics.mean((_score(item.story) for item in system.items), lacks=lacks)}
+        {
+            "rovist-nr": Statistics.mean(
+                (_score(item.story) for item in system.items), undefined_if=undefined_if
+            )
+        }
         for system in evaluation.systems
     ]
 
@@ -33,10 +37,10 @@ def _score(story: Text) -> float:
 
 
 def _between(sentences: list[list[str]]) -> float:
-    """The mean, over pairs of sentences, of pairs of equal tokens over distinct tokens."""
-    kinds: dict[str, int] = {}
-    columns = [kinds.setdefault(word, len(kinds)) for words in sentences for word in words]
-    counts = np.zeros((len(sentences), len(kinds)), np.float32)
+    """Return the mean overlap of two sentences: their pairs of equal tokens over their distinct tokens."""
+    vocabulary: dict[str, int] = {}
+    columns = [vocabulary.setdefault(word, len(vocabulary)) for words in sentences for word in words]
+    counts = np.zeros((len(sentences), len(vocabulary)), np.float32)
     np.add.at(counts, ([at for at, words in enumerate(sentences) for _ in words], columns), 1)
     present = np.sign(counts)
     sizes = present.sum(1)

@@ -1,4 +1,4 @@
-"""Running the metrics over the systems. One metric's failure never costs the others."""
+"""Run the metrics over the systems. If one metric fails, the others still give their scores."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -26,8 +26,10 @@ T = TypeVar("T")
 
 
 class Scorer:
+    """Measures a list of metrics, and turns their statistics into scores."""
+
     def __init__(self, names: Sequence[str], options: Options) -> None:
-        """Finds out now which metrics lack Java or a jar."""
+        """Check which metrics lack Java or a jar, before any work starts."""
         self._names = names
         self._options = options
         self._failed: dict[str, str] = {}
@@ -47,7 +49,10 @@ class Scorer:
         *,
         baselines: bool = False,
     ) -> Scores:
-        """Scores from what `measure` gave. `settings` say how the items were made, for the signature."""
+        """Turn the outcomes of `measure` into scores, with intervals and paired tests.
+
+        `settings` say how the items were made, for the signature.
+        """
         resampler = cache(lambda items: Resampler(items, resamples, seed))
         scored = []
         for system, ours in zip(systems, outcomes, strict=True):
@@ -71,6 +76,7 @@ class Scorer:
 
     @np.errstate(all="ignore")
     def measure(self, systems: list[System]) -> list[dict[str, Outcome]]:
+        """Return, for each system and metric, the statistics or the reason why there are none."""
         outcomes = [dict[str, Outcome]() for _ in systems]
         referenced = [replace(s, items=[item for item in s.items if item.references]) for s in systems]
         sets = {False: systems, True: referenced}
@@ -86,7 +92,7 @@ class Scorer:
             for whole, part, ours in zip(systems, sets[family.references], outcomes, strict=True):
                 if part.items and measured:
                     statistics = next(found)
-                    ours |= {name: _spread(statistics[name], whole, part) for name in wanted}
+                    ours |= {name: _with_undefined_rows(statistics[name], whole, part) for name in wanted}
                 else:
                     lack = self._failed.get(wanted[0], "") if part.items else "There are no references."
                     ours |= dict.fromkeys(wanted, lack if whole.items else _no_items(whole))
@@ -102,6 +108,7 @@ class Scorer:
         return list(import_module(f"taleframe.metrics.{family.module}").measure(evaluation, names))
 
     def _attempt(self, names: Sequence[str], work: Callable[[], T]) -> T | None:
+        """Return the result of `work`. If it fails, warn, record why for these metrics, and return None."""
         try:
             return work()
         except Exception as error:  # a model can fail in any way, out of memory for one
@@ -138,29 +145,32 @@ def _no_items(system: System) -> str:
     return "No item has two references." if system.name == HUMAN else "There are no items to score."
 
 
-def _spread(statistics: Statistics, whole: System, part: System) -> Statistics:
-    """With undefined rows for the items that have no reference."""
+def _with_undefined_rows(statistics: Statistics, whole: System, part: System) -> Statistics:
+    """Add an undefined row for each item that has no reference, and so is in `whole` but not in `part`."""
     if len(part.items) == len(whole.items):
         return statistics
     rows = np.full((len(whole.items), statistics.rows.shape[1]), np.nan)
     rows[[bool(item.references) for item in whole.items]] = statistics.rows
-    lacks = _NO_REFERENCES if defined(statistics).all() else f"{_NO_REFERENCES}, or {statistics.lacks}"
-    return replace(statistics, rows=rows, lacks=lacks)
+    undefined_if = (
+        _NO_REFERENCES if defined(statistics).all() else f"{_NO_REFERENCES}, or {statistics.undefined_if}"
+    )
+    return replace(statistics, rows=rows, undefined_if=undefined_if)
 
 
 def _score(system: System, ours: Outcome, first: Outcome, resampler: Callable[[int], Resampler]) -> Score:
+    """Pool one metric's statistics into a score, and compare it with `first` if that has statistics."""
     if isinstance(ours, str):
         return Score(reason=ours, items={item.id: None for item in system.items})
     each = np.where(defined(ours), ours.pool(summable(ours)), np.nan).tolist()
     items = {item.id: None if np.isnan(own) else own for item, own in zip(system.items, each, strict=True)}
     if (value := _value(ours)) is None:
-        return Score(reason=f"Undefined: {ours.lacks}.", items=items)
+        return Score(reason=f"Undefined: {ours.undefined_if}.", items=items)
     n = int(defined(ours).sum())
     notes = []
     if n < len(items):
-        notes.append(f"Left out {len(items) - n:,} of {len(items):,} items, where {ours.lacks}.")
-    if ours.cut:
-        notes.append(f"Items with a text cut at the model's token limit: {ours.cut:,}.")
+        notes.append(f"Left out {len(items) - n:,} of {len(items):,} items, where {ours.undefined_if}.")
+    if ours.truncated:
+        notes.append(f"Items with a text cut at the model's token limit: {ours.truncated:,}.")
     draws = resampler(len(items))
     low, high = interval(draws.bootstrap(ours))
     difference = _difference(ours, first, draws) if isinstance(first, Statistics) else None
@@ -170,9 +180,10 @@ def _score(system: System, ours: Outcome, first: Outcome, resampler: Callable[[i
 
 
 def _difference(ours: Statistics, first: Statistics, draws: Resampler) -> Difference | None:
-    """On the items for which both are defined."""
+    """Compare two systems on the items for which both are defined."""
     both = (defined(ours) & defined(first))[:, None]
-    ours, first = (replace(each, rows=np.where(both, each.rows, np.nan)) for each in (ours, first))
+    ours = replace(ours, rows=np.where(both, ours.rows, np.nan))
+    first = replace(first, rows=np.where(both, first.rows, np.nan))
     if (value := _value(ours)) is None or (theirs := _value(first)) is None:
         return None
     low, high = interval(draws.bootstrap(ours) - draws.bootstrap(first))

@@ -1,4 +1,4 @@
-"""Intervals and paired tests, from the statistics of items."""
+"""Compute intervals and paired tests from the statistics of items."""
 
 from collections.abc import Iterator
 
@@ -6,22 +6,22 @@ import numpy as np
 
 from taleframe.metrics.base import Array, Statistics
 
-_AT_ONCE = 100  # resamples; it bounds the memory
+_RESAMPLES_PER_BLOCK = 100  # which bounds the memory
 
 
 class Resampler:
-    """Draws items for one set. Every system and metric gets the same draws, which makes them paired."""
+    """Random resamples of a set of items. All systems and metrics share them, which pairs the tests."""
 
     def __init__(self, items: int, resamples: int, seed: int) -> None:
-        chance = np.random.default_rng(abs(seed))
+        rng = np.random.default_rng(abs(seed))
         self._drawn = np.empty((resamples, items), np.uint8)  # how often each item is in each resample
         self._swapped = np.empty((resamples, items), np.uint8)
         for drawn, swapped in zip(self._drawn, self._swapped, strict=True):
-            drawn[:] = np.bincount(chance.integers(max(1, items), size=items), minlength=items)
-            swapped[:] = chance.integers(2, size=items)
+            drawn[:] = np.bincount(rng.integers(max(1, items), size=items), minlength=items)
+            swapped[:] = rng.integers(2, size=items)
 
     def bootstrap(self, statistics: Statistics) -> Array:
-        """The score of each resample, and NaN where it holds no item that the metric is defined for."""
+        """Return each resample's score, or NaN if it has no item that the metric is defined for."""
         if defined(statistics).sum() < 2:  # one item says nothing of the spread
             return np.full(len(self._drawn), np.nan)
         rows = np.column_stack([summable(statistics), defined(statistics)])
@@ -29,7 +29,10 @@ class Resampler:
         return np.where(sums[:, -1] > 0, statistics.pool(sums[:, :-1]), np.nan)
 
     def p_value(self, ours: Statistics, theirs: Statistics) -> float:
-        """Two-sided approximate randomisation: swap the two systems' stories of each item at random."""
+        """Return the two-sided p-value of approximate randomisation.
+
+        Each resample swaps the two systems' stories of each item at random.
+        """
         a = summable(ours)
         b = summable(theirs)
         moved = np.concatenate([swapped @ (b - a) for swapped in _blocks(self._swapped)])
@@ -40,15 +43,17 @@ class Resampler:
 
 
 def defined(statistics: Statistics) -> np.typing.NDArray[np.bool_]:
+    """Return whether the metric is defined for each item."""
     return np.asarray(np.isfinite(statistics.rows).all(1))
 
 
 def summable(statistics: Statistics) -> Array:
+    """Return the rows with zeros in place of the undefined ones."""
     return np.where(defined(statistics)[:, None], statistics.rows, 0)
 
 
 def interval(resampled: Array) -> tuple[float, float] | tuple[None, None]:
-    """The middle 95%."""
+    """Return the ends of the middle 95% of the finite values, or two Nones if there are none."""
     if not (finite := resampled[np.isfinite(resampled)]).size:
         return None, None
     low, high = np.percentile(finite, [2.5, 97.5]).tolist()
@@ -56,4 +61,7 @@ def interval(resampled: Array) -> tuple[float, float] | tuple[None, None]:
 
 
 def _blocks(matrix: np.typing.NDArray[np.uint8]) -> Iterator[Array]:
-    return (matrix[at : at + _AT_ONCE].astype(float) for at in range(0, len(matrix), _AT_ONCE))
+    return (
+        matrix[at : at + _RESAMPLES_PER_BLOCK].astype(float)
+        for at in range(0, len(matrix), _RESAMPLES_PER_BLOCK)
+    )

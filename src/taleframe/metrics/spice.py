@@ -14,12 +14,13 @@ _CORENLP = ("stanford-corenlp-3.6.0.jar", "stanford-corenlp-3.6.0-models.jar")
 
 
 def check(options: Options, names: Sequence[str]) -> None:
+    """Raise an error if Java, the SPICE jar or a CoreNLP jar is absent."""
     folder = _folder(options)
     needed = [_JAR, *(f"lib/{name}" for name in _CORENLP)]
     if missing := [name for name in needed if not (folder / name).is_file()]:
         raise TaleframeError(
             f"{folder} has no {' or '.join(missing)}. Download Stanford CoreNLP 3.6.0 and put its two jars "
-            "in lib/, or name another SPICE folder with --spice."
+            "in lib/, or name another SPICE folder with `spice`."
         )
     java.java()
 
@@ -44,9 +45,13 @@ def measure(evaluation: Evaluation, names: Sequence[str]) -> Measured:
             values = iter([float("nan" if (f := found[str(at)]) is None else f) for at in range(len(items))])
         except (OSError, ValueError, LookupError, TypeError):
             raise TaleframeError(f"SPICE did not score every story. Check that {_JAR} runs.") from None
-    lacks = "SPICE found no scene graph"
+    undefined_if = "SPICE found no scene graph"
     return [
-        {"spice": Statistics.mean([next(values) for _ in system.items], lacks=lacks, signature="spice:1.0")}
+        {
+            "spice": Statistics.mean(
+                [next(values) for _ in system.items], undefined_if=undefined_if, signature="spice:1.0"
+            )
+        }
         for system in evaluation.systems
     ]
 

@@ -1,1 +1,1 @@
-"""Stories and scores as documents."""
+"""Write stories, scores, topics and reports as documents."""

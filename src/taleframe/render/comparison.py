@@ -1,4 +1,4 @@
-"""Scores as one HTML file: the table, the intervals, and the systems' stories side by side."""
+"""Write scores as one HTML file: the table, the intervals, and the systems' stories side by side."""
 
 import base64
 from collections import defaultdict
@@ -39,6 +39,7 @@ class _Card:
 
 
 def comparison(scores: Scores) -> str:
+    """Return the HTML page for these scores."""
     first = scores.systems[0]
     scored = [name for name in first.scores if any(s.scores[name].value is not None for s in scores.systems)]
     plots = {
@@ -63,6 +64,7 @@ def comparison(scores: Scores) -> str:
 
 
 def _sections(scores: Scores, ranking: str) -> dict[str, list[_Card]]:
+    """Group the items under headings, by the first system's score on the metric `ranking`."""
     values = scores[ranking].items
     sign = -1 if ranking in LOWER_IS_BETTER else 1
     ranked = [item for _, item in sorted((sign * v, item) for item, v in values.items() if v is not None)]
@@ -74,8 +76,8 @@ def _sections(scores: Scores, ranking: str) -> dict[str, list[_Card]]:
     for system in scores.systems:
         for item in system._items:
             told[item.id][system.name] = item
-    pictured = [item for item in (*worst, *best, *rest) if any(map(_has_a_photo, told[item].values()))]
-    shown = set(pictured[:ILLUSTRATED])
+    with_photos = [item for item in (*worst, *best, *rest) if any(map(_has_a_photo, told[item].values()))]
+    shown = set(with_photos[:ILLUSTRATED])
     sections = {
         "Worst": worst,
         "Best": best,
@@ -97,6 +99,7 @@ def _has_a_photo(item: Item) -> bool:
 
 
 def _card(told: dict[str, Item], values: dict[str, float | None], illustrated: bool) -> _Card:
+    """Return one item's stories, grouped by the photos that they are about."""
     groups = defaultdict(list)
     for name, item in told.items():
         groups[item.photos if illustrated and _has_a_photo(item) else ()].append(

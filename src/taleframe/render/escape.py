@@ -1,4 +1,4 @@
-"""A user's text, made to stay text in each kind of document."""
+"""Escape a user's text, so that it stays text in each kind of document."""
 
 import csv
 import io
@@ -13,6 +13,7 @@ _LATEX |= {mark: f"\\{mark}" for mark in "&%$#_{}"}
 
 
 def for_markdown(line: str) -> str:
+    """Return the text as one line with no active Markdown, HTML or template syntax."""
     # Entities, since not every renderer honours a backslash before these. Site generators run `{{ }}`.
     line = re.sub(r"[\\`*_\[\]#|~$]", r"\\\g<0>", one_line(line))
     line = line.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace("{", "&#123;")
@@ -20,6 +21,7 @@ def for_markdown(line: str) -> str:
 
 
 def for_latex(line: str) -> str:
+    """Return the text as one line with LaTeX's special characters escaped."""
     return one_line(line).translate(str.maketrans(_LATEX))
 
 
@@ -29,6 +31,7 @@ def _for_spreadsheet(cell: str) -> str:
 
 
 def sheet(rows: Iterable[Iterable[object]], separator: str = ",") -> str:
+    """Return the rows as CSV in which no text can be taken for a spreadsheet formula."""
     cells = ([_for_spreadsheet(cell) if isinstance(cell, str) else cell for cell in row] for row in rows)
     csv.writer(text := io.StringIO(), delimiter=separator, lineterminator="\n").writerows(cells)
     return text.getvalue()

@@ -1,4 +1,4 @@
-"""What the self-contained pages share."""
+"""Fill templates and embed photos, for the self-contained HTML pages."""
 
 import base64
 from collections.abc import Iterable
@@ -25,6 +25,7 @@ class Embedded:
 
 
 def fill(template: str, **values: object) -> str:
+    """Render a packaged template, with its values escaped."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("taleframe.render"),
         autoescape=True,
@@ -35,12 +36,13 @@ def fill(template: str, **values: object) -> str:
 
 
 def embed(photo: Photo | Path, longest_side: int) -> Embedded:
+    """Return a photo as a JPEG in base 64, no larger than `longest_side`."""
     picture = shrunk(photo, longest_side)
     return Embedded(base64.b64encode(as_jpeg(picture)).decode(), picture.width, picture.height)
 
 
 def thumbnails(photos: Iterable[Path]) -> list[Embedded]:
-    """Of those that can be read."""
+    """Return a thumbnail of each photo that can be read."""
     found = []
     for photo in photos:
         with suppress(PhotoError):

@@ -1,4 +1,4 @@
-"""The report of `check`, as text and as JSON."""
+"""Write the report of `check` as text or as JSON."""
 
 import json
 from collections.abc import Sequence
@@ -22,6 +22,7 @@ _MISSING_SHOWN = 10  # a copy of VIST without its photos lacks 200,000
 
 
 def report_text(report: Report) -> str:
+    """Return a table of the counts, and lists of what is faulty, broken or missing."""
     lines = []
     if report.splits:
         lines.append(f"{'Split':<22}" + "".join(f" {one_line(name):>9}" for name in report.splits))
@@ -38,6 +39,7 @@ def report_text(report: Report) -> str:
 
 
 def report_json(report: Report) -> str:
+    """Return the whole report as JSON."""
     broken = {str(photo): reason for photo, reason in report.broken.items()}
     return json.dumps(asdict(report) | {"broken": broken}, default=str, indent=2) + "\n"
 
@@ -45,7 +47,7 @@ def report_json(report: Report) -> str:
 def _listed(title: str, items: Sequence[object], most: int | None = None) -> list[str]:
     shown = [f"  {one_line(str(item))}" for item in items[:most]]
     rest = (
-        [f"  and {len(items) - len(shown):,} more, which --format json lists"]
+        [f"  and {len(items) - len(shown):,} more, which the JSON format lists"]
         if len(shown) < len(items)
         else []
     )

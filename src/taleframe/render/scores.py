@@ -1,4 +1,4 @@
-"""Scores as documents. A new format is one function and one line in `FORMATS`."""
+"""Write scores as a document. A new format is one function and one line in `FORMATS`."""
 
 import json
 from collections.abc import Callable, Iterable
@@ -46,7 +46,7 @@ def _csv(scores: Scores) -> str:
 
 
 def differences(pairs: Iterable[Scores]) -> str:
-    """As CSV, each pair's second system less its first."""
+    """Return CSV with each pair's second system minus its first."""
     rows: list[Iterable[object]] = [
         ["system", "less", "metric", "difference", "low", "high", "p", "signature"]
     ]
@@ -65,7 +65,7 @@ def _html(scores: Scores) -> str:
 
 
 def per_item(scores: Scores, file: Path) -> str:
-    """A row for each system and item: JSON Lines, or JSON, CSV or TSV if the suffix says so."""
+    """Return a row for each system and item: JSON Lines, or JSON, CSV or TSV if the suffix says so."""
     names = list(scores.systems[0].scores)
     rows = [
         {"system": system.name, "item": item, **{name: system.scores[name].items[item] for name in names}}

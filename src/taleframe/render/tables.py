@@ -1,4 +1,4 @@
-"""Scores as tables for people: in a terminal, in Markdown and in LaTeX."""
+"""Write scores as tables for people: in a terminal, in Markdown and in LaTeX."""
 
 import shutil
 import textwrap
@@ -14,20 +14,23 @@ from taleframe.render.escape import for_latex, for_markdown
 SIGNIFICANT = 0.05
 
 
-def figure(score: Score) -> str:
+def number(score: Score) -> str:
+    """Return a score to two decimals, or "n/a"."""
     return "n/a" if score.value is None else f"{score.value:.2f}"
 
 
 def bounds(score: Score) -> str:
+    """Return a score's interval in brackets, or "" if it has none."""
     return "" if score.low is None else f"[{score.low:.2f}, {score.high:.2f}]"
 
 
 def star(score: Score) -> str:
+    """Return "*" if the score differs significantly from the first system's, or else ""."""
     return "*" if score.difference and score.difference.p < SIGNIFICANT else ""
 
 
 def notes(scores: Scores) -> list[str]:
-    """The key, then each reason and remark once, with the metrics and systems that it concerns."""
+    """Return the table's key, then each reason and note once, with the metrics and systems it concerns."""
     every = [score for system in scores.systems for score in system.scores.values()]
     key = ["95% bootstrap intervals are in brackets."] if any(map(bounds, every)) else []
     if any(score.difference for score in every):
@@ -47,7 +50,7 @@ def notes(scores: Scores) -> list[str]:
 
 
 def signatures(scores: Scores) -> list[tuple[str, str]]:
-    """Each distinct signature, after a heading that says whose it is."""
+    """Return each distinct signature, after a heading that says whose it is."""
     names = defaultdict(list)
     for system in scores.systems:
         names[system.signature].append(system.name)
@@ -55,14 +58,14 @@ def signatures(scores: Scores) -> list[tuple[str, str]]:
 
 
 def terminal(scores: Scores) -> str:
-    """A column for each system, in as many blocks as the terminal's width needs."""
+    """Return a table with a column for each system, in as many blocks as the terminal's width needs."""
     width = shutil.get_terminal_size((160, 0)).columns
     heads = ["", *(LABELS[name] for name in scores.systems[0].scores), "n"]
     blocks = [_aligned(heads)]
     for system in scores.systems:
         values = system.scores.values()
-        digits = max(len(figure(score)) for score in values)
-        cells = [f"{figure(score):>{digits}}{star(score):1} {bounds(score)}" for score in values]
+        digits = max(len(number(score)) for score in values)
+        cells = [f"{number(score):>{digits}}{star(score):1} {bounds(score)}" for score in values]
         column = _aligned([system.name, *cells, f"{system.n:,}"])
         if system is not scores.systems[0] and cell_len(blocks[-1][0] + column[0]) - 3 > width:
             blocks.append(_aligned(heads))
@@ -73,10 +76,11 @@ def terminal(scores: Scores) -> str:
 
 
 def markdown(scores: Scores) -> str:
+    """Return a Markdown table with a row for each system, followed by the notes and signatures."""
     labels = [LABELS[name] for name in scores.systems[0].scores]
     rows = [["System", "n", *labels]]
     for system in scores.systems:
-        cells = [f"{figure(s)}{for_markdown(star(s))} {bounds(s)}".strip() for s in system.scores.values()]
+        cells = [f"{number(s)}{for_markdown(star(s))} {bounds(s)}".strip() for s in system.scores.values()]
         rows.append([for_markdown(system.name), str(system.n), *cells])
     below = [for_markdown(note) for note in notes(scores)]
     below += [f"{for_markdown(whose)}: `{text.replace('`', '')}`" for whose, text in signatures(scores)]
@@ -84,7 +88,7 @@ def markdown(scores: Scores) -> str:
 
 
 def differences(pairs: Sequence[Scores]) -> str:
-    """In Markdown, each pair's second system less its first."""
+    """Return a Markdown table of each pair's second system minus its first."""
     known = [
         name
         for name in pairs[0].systems[0].scores
@@ -99,13 +103,13 @@ def differences(pairs: Sequence[Scores]) -> str:
 
 
 def markdown_rows(rows: Sequence[Sequence[str]], left: int = 1) -> str:
-    """The first row is the heading. The columns after the first `left` hold numbers."""
+    """Return a Markdown table. The first row is the heading, and the first `left` columns hold text."""
     rule = ["---"] * left + ["---:"] * (len(rows[0]) - left)
     return "\n".join(f"| {' | '.join(row)} |" for row in (rows[0], rule, *rows[1:]))
 
 
 def latex(scores: Scores) -> str:
-    """A booktabs table. The notes and signatures are comments, to be worked into the caption."""
+    """Return a booktabs table. The notes and signatures are comments, to be worked into the caption."""
     labels = [LABELS[name] for name in scores.systems[0].scores]
     rows = [
         [for_latex(system.name), str(system.n), *map(_latex_cell, system.scores.values())]
@@ -117,12 +121,14 @@ def latex(scores: Scores) -> str:
 
 
 def latex_rows(rows: Sequence[Sequence[str]], left: int = 1) -> str:
+    """Return a booktabs table. The first row is the heading, and the first `left` columns hold text."""
     head, *body = (" & ".join(row) + r" \\" for row in rows)
     begin = rf"\begin{{tabular}}{{{'l' * left}{'r' * (len(rows[0]) - left)}}}"
     return "\n".join([begin, r"\toprule", head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"])
 
 
 def plain_rows(rows: Sequence[Sequence[str]]) -> str:
+    """Return the rows as plain text in aligned columns."""
     columns = map(_aligned, zip(*rows, strict=True))
     return "".join("".join(row).rstrip() + "\n" for row in zip(*columns, strict=True))
 
@@ -136,11 +142,12 @@ def _difference_cell(score: Score) -> str:
 def _latex_cell(score: Score) -> str:
     if score.value is None:
         return "--"
-    value = f"${figure(score)}{'^{*}' if star(score) else ''}$"
+    value = f"${number(score)}{'^{*}' if star(score) else ''}$"
     return rf"{value} {{\scriptsize ${bounds(score)}$}}" if bounds(score) else value
 
 
 def _of(names: Sequence[str], scores: Scores) -> str:
+    """Return " of" and these systems' names, or "" if they are all the systems."""
     return "" if len(names) == len(scores.systems) else f" of {', '.join(names)}"
 
 

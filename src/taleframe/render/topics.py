@@ -1,4 +1,4 @@
-"""Topics as documents. A new format is one function and one line in `FORMATS`."""
+"""Write topics as a document. A new format is one function and one line in `FORMATS`."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -29,8 +29,8 @@ def _csv(found: Sequence[Topics]) -> str:
 
 
 def _html(found: Sequence[Topics]) -> str:
-    pictured = [each for each in found if any(photo.is_file() for photo in each.photos)]
-    sequences = list(dict.fromkeys(each.photos for each in pictured))[:ILLUSTRATED]
+    with_photos = [each for each in found if any(photo.is_file() for photo in each.photos)]
+    sequences = list(dict.fromkeys(each.photos for each in with_photos))[:ILLUSTRATED]
     groups: dict[tuple[Path, ...], list[Topics]] = {photos: [] for photos in sequences}  # these come first
     for each in found:
         groups.setdefault(each.photos, []).append(each)

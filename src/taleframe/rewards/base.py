@@ -1,4 +1,4 @@
-"""What a reward is given, and what it gives back."""
+"""The types that a reward takes and returns."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -27,22 +27,25 @@ Reward = Callable[[Sequence[Sample]], list[list[float]]]
 
 @dataclass(frozen=True)
 class Setup:
-    """What a reward's `prepare` may draw on."""
+    """The settings, stories and stores that a reward's `prepare` may use."""
 
     settings: RewardSettings
     train: Sequence[Story]
     validation: Sequence[Story]
     albums: Sequence[Story]  # all that samples will be about
     runtime: Runtime
-    open: ExitStack  # closed when the rewards are no longer needed
+    resources: ExitStack  # closed when the rewards are no longer needed
     store: FeatureStore | None = None  # the storyteller's, which may hold the vectors that a reward needs
 
     @staticmethod
     def remedy(setting: str) -> str:
-        return f"Connect once, or name a local copy or another model with --set reinforce.{setting}=NAME."
+        """Return the advice for when the model that a setting names cannot be loaded."""
+        return (
+            f"Connect once, or use `overrides` to set reinforce.{setting} to a local copy or another model."
+        )
 
     @cached_property
     def phrases(self) -> FeatureStore:
-        """The vectors of topics. They are cached on disk, so a phrase is encoded once for all runs."""
+        """Return the store of topics' vectors. It is on disk, so a phrase is encoded once for all runs."""
         encoder = load_text(self.settings.phrase_encoder, self.runtime, self.remedy("phrase_encoder"))
-        return self.open.enter_context(FeatureStore(encoder))
+        return self.resources.enter_context(FeatureStore(encoder))

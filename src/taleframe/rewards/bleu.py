@@ -22,7 +22,10 @@ def prepare(setup: Setup) -> Reward:
 
 
 def smoothed_bleu(text: str, references: Sequence[str]) -> float:
-    """The k-th order that has no match counts as 1 / 2^k of one. With no word in common it is 0."""
+    """Return smoothed sentence BLEU-4, or 0 if the text has no word in common with the references.
+
+    The k-th order that has no match counts as 1 / 2^k of a match.
+    """
     words = text.split()
     human = [reference.split() for reference in references]
     precisions = []
@@ -42,8 +45,10 @@ def smoothed_bleu(text: str, references: Sequence[str]) -> float:
 
 
 def ngrams(words: Sequence[str], n: int) -> Counter[tuple[str, ...]]:
+    """Count the n-grams of a list of words."""
     return Counter(zip(*(words[at:] for at in range(n)), strict=False))
 
 
 def brevity(length: int, reference: int) -> float:
+    """Return BLEU's brevity penalty for a text and a reference of these lengths."""
     return math.exp(min(0, 1 - reference / length))

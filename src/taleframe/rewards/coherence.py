@@ -21,17 +21,20 @@ def prepare(setup: Setup) -> Reward:
     def rate(samples: Sequence[Sample]) -> list[list[float]]:
         pairs = [list(pairwise(("", *sample.passages))) for sample in samples]
         distinct = list(dict.fromkeys(pair for own in pairs for pair in own))
-        before, after = map(list, zip(*distinct, strict=True))
+        before = [first for first, _ in distinct]
+        after = [second for _, second in distinct]
         encoded = bert.tokenizer(
             before, after, truncation=True, max_length=bert.limit, return_token_type_ids=True
         )
-        chances: dict[tuple[str, str], float] = {}
+        probabilities: dict[tuple[str, str], float] = {}
         for batch in batches([len(row) for row in encoded["input_ids"]]):
             tokens, mask = padded([encoded["input_ids"][at] for at in batch], 0, device)
-            sides, _ = padded([encoded["token_type_ids"][at] for at in batch], 0, device)
-            logits = bert.model(input_ids=tokens, attention_mask=mask, token_type_ids=sides).logits
+            token_types, _ = padded([encoded["token_type_ids"][at] for at in batch], 0, device)
+            logits = bert.model(input_ids=tokens, attention_mask=mask, token_type_ids=token_types).logits
             is_next = logits.float().softmax(-1)[:, 0].tolist()
-            chances |= {distinct[at]: chance for at, chance in zip(batch, is_next, strict=True)}
-        return [[chances[pair] for pair in own] for own in pairs]
+            probabilities |= {
+                distinct[at]: probability for at, probability in zip(batch, is_next, strict=True)
+            }
+        return [[probabilities[pair] for pair in own] for own in pairs]
 
     return rate

@@ -1,4 +1,4 @@
-"""What the two topic rewards share: how close a story's own topic is to a given one."""
+"""Rate how close a story's topic is to a given one, for the two topic rewards."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,7 +10,10 @@ from taleframe.topics.rake import language_topic
 
 
 def consistency(phrases: FeatureStore, wanted: Callable[[Sample], str]) -> Reward:
-    """The cosine of the two phrases, for every passage. It is 0 if either is empty."""
+    """Return a reward that gives each passage the cosine of its story's topic and the `wanted` one.
+
+    The reward is 0 if either topic is empty.
+    """
 
     def rate(samples: Sequence[Sample]) -> list[list[float]]:
         pairs = [(language_topic(sample.passages), wanted(sample)) for sample in samples]

@@ -16,7 +16,7 @@ TOTAL = "reward"
 
 
 def check_rewards(settings: RewardSettings, train: Sequence[Story], runtime: Runtime) -> None:
-    """Find a missing model or file now, and not after hours of the first stage."""
+    """Load every reward, so that a missing model or file is found before hours of the first stage."""
     with ExitStack() as opened:
         Mixture(Setup(settings, train, [], train[:1], runtime, opened))
 
@@ -29,7 +29,10 @@ class Mixture:
         }
 
     def __call__(self, samples: Sequence[Sample]) -> dict[str, list[Array]]:
-        """The sum as `TOTAL`, then each reward unweighted: for each sample, a value for each passage."""
+        """Return the weighted sum under `TOTAL`, and each reward unweighted under its name.
+
+        Each is a list with an array for each sample, which has a value for each passage.
+        """
         found = {
             name: [np.array(own, float) for own in rate(samples)] for name, rate in self._rewards.items()
         }

@@ -10,7 +10,7 @@ from taleframe.metrics.base import Array
 
 
 def advantages(rewards: Sequence[Array]) -> Array:
-    """(samples, passages): each reward less the mean of that passage over one example's samples."""
+    """Return each reward minus that passage's mean over one example's samples: (samples, passages)."""
     gains: Array = np.array(rewards) - rewards[0]  # so that equal rewards give exactly 0, with no rounding
     gains -= gains.mean(0)
     return gains
@@ -19,7 +19,7 @@ def advantages(rewards: Sequence[Array]) -> Array:
 def policy_loss(
     log_probs: Sequence[Sequence[Tensor]], gains: Sequence[Sequence[float]]
 ) -> tuple[Tensor, int]:
-    """The sum over stories and passages of -advantage x log-probability, and the count of tokens."""
+    """Return the sum over all passages of -advantage x log-probability, and the count of tokens."""
     tokens = [passage for story in log_probs for passage in story]
     joined = torch.cat(tokens)
     spread = np.repeat(np.concatenate(gains), [len(passage) for passage in tokens])

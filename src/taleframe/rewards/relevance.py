@@ -14,11 +14,11 @@ _EXPONENTS = (0.4, 0.3, 0.2, 0.1)
 _NOUN_WEIGHT = 5
 _SHORTEST_REFERENCE = 5
 
-Reading = tuple[list[str], list[str]]  # a passage's words with each noun as its lemma, and those lemmas
+Lemmatised = tuple[list[str], list[str]]  # a passage's words with each noun as its lemma, and those lemmas
 
 
 def prepare(setup: Setup) -> Reward:
-    read = _reader()
+    read = _lemmatiser()
     written = defaultdict[Path, list[str]](list)
     for story in (*setup.train, *setup.validation):
         for photo, passage in zip(story.photos, scored_passages(story), strict=True):
@@ -37,6 +37,8 @@ def prepare(setup: Setup) -> Reward:
 
 
 def relevance(words: Sequence[str], human: Sequence[str], shares: Mapping[str, float]) -> float:
+    """Return smoothed BLEU in which each n-gram weighs more by its nouns' `shares` of the photo's nouns."""
+
     def weighed(counts: Counter[tuple[str, ...]]) -> float:
         return sum(n * (1 + _NOUN_WEIGHT * sum(shares.get(w, 0) for w in gram)) for gram, n in counts.items())
 
@@ -49,7 +51,8 @@ def relevance(words: Sequence[str], human: Sequence[str], shares: Mapping[str, f
     return score
 
 
-def _reader() -> Callable[[str], Reading]:
+def _lemmatiser() -> Callable[[str], Lemmatised]:
+    """Return a cached function that tags a passage and lemmatises its nouns."""
     try:
         from simplemma import lemmatize
         from textblob.en.taggers import PatternTagger
@@ -60,7 +63,7 @@ def _reader() -> Callable[[str], Reading]:
     tagger = PatternTagger()
 
     @lru_cache(maxsize=2**16)
-    def read(passage: str) -> Reading:
+    def read(passage: str) -> Lemmatised:
         tagged = tagger.tag(passage, tokenize=False) if passage else []
         # The tagger takes whatever it does not know for a noun, placeholders included.
         marked = [(word, tag.startswith("NN") and word[0].isalpha()) for word, tag in tagged]

@@ -1,4 +1,4 @@
-"""Which rewards count, how much, and with which models. The defaults are TARN-VIST's."""
+"""The settings that choose the rewards, their weights and their models. The defaults are TARN-VIST's."""
 
 from pydantic import Field, field_validator
 
@@ -22,7 +22,7 @@ class RewardSettings(Settings):
     coherence_model: str = "google-bert/bert-base-uncased"
 
     def own_candidates(self) -> str:
-        """A fingerprint of the user's file of candidates, if a reward reads one."""
+        """Return a digest of the user's file of candidates, or "" if no reward reads one."""
         if "visual_topic" not in self.rewards or self.candidates.strip().lower() in (FREQUENT, PACKAGED):
             return ""
         found = read_candidates(self.candidates)
@@ -31,7 +31,7 @@ class RewardSettings(Settings):
     @field_validator("rewards")
     @classmethod
     def _known(cls, weights: dict[str, float]) -> dict[str, float]:
-        """A weight of 0 is as if the reward were not listed."""
+        """Check the rewards' names, and drop those with a weight of 0."""
         named = {one_of("reward", name.replace("-", "_"), REWARDS): own for name, own in weights.items()}
         if not any(named.values()):
             raise ValueError("give one reward a weight")

@@ -1,4 +1,4 @@
-"""The prefix paper's analysis: means, a one-way ANOVA and Tukey's HSD, with agreement and flags added."""
+"""Analyse ratings as the prefix paper does (means, ANOVA, Tukey's HSD), and add agreement and flags."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,6 +22,7 @@ Measures = Mapping[str, Mapping[Key, float]]  # by metric
 def analyse(
     raw: Sequence[Rating], measures: Measures, notes: Iterable[str], without_flagged: bool
 ) -> StudyReport:
+    """Return the report on these ratings. Replaced raters are left out, and flagged ones if asked."""
     ratings = [each for each in raw if each.status != REPLACED and each.scores]
     notes = list(notes)
     if replaced := sum(each.status == REPLACED for each in raw):
@@ -59,7 +60,10 @@ def analyse(
 
 
 def ordinal_alpha(items: Iterable[Sequence[float]]) -> float | None:
-    """Krippendorff's alpha. The package of that name is under the GPL, so it is only the tests' oracle."""
+    """Return Krippendorff's ordinal alpha from each item's ratings, or None if it is undefined.
+
+    The package of that name is under the GPL, so only the tests use it, to check this.
+    """
     counts = np.array([[own.count(value) for value in range(1, 6)] for own in items if len(own) > 1])
     if not len(counts) or np.count_nonzero(totals := counts.sum(0)) < 2:
         return None
@@ -70,6 +74,7 @@ def ordinal_alpha(items: Iterable[Sequence[float]]) -> float | None:
 
 
 def _scale(items: Mapping[Key, Sequence[float]], systems: Sequence[str], measures: Measures) -> ScaleReport:
+    """Return the report on one scale, from each item's ratings on it."""
     means = {key: fmean(own) for key, own in items.items()}
     groups = {s: own for s in systems if (own := [mean for key, mean in means.items() if key[1] == s])}
     names = list(groups)
@@ -103,6 +108,7 @@ def _scale(items: Mapping[Key, Sequence[float]], systems: Sequence[str], measure
 
 
 def _mean(values: Sequence[float]) -> Mean:
+    """Return the mean with its 95% t interval."""
     value = fmean(values)
     n = len(values)
     if n < 2:

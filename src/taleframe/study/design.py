@@ -1,4 +1,7 @@
-"""Who rates what. A rater meets each system equally and no sequence twice. Each item is rated equally."""
+"""Assign items to raters.
+
+A rater meets each system equally often and no sequence twice. Each item gets the same number of ratings.
+"""
 
 import random
 from dataclasses import dataclass
@@ -21,7 +24,10 @@ class Design:
 
     @classmethod
     def of(cls, systems: int, sequences: int, ratings: int, per_rater: int | None) -> "Design":
-        """With no count for a rater, the paper's, or the nearest below it that can be balanced."""
+        """Return a balanced design, or raise an error that names counts which can be balanced.
+
+        If `per_rater` is None, it is the paper's count, or the nearest below it that can be balanced.
+        """
         if min(sequences, ratings, 1 if per_rater is None else per_rater) < 1:
             raise TaleframeError("The counts of sequences, ratings and items for a rater must be 1 or more.")
         if systems * sequences * ratings > MAX_RATINGS:
@@ -45,24 +51,24 @@ class Design:
             elif per_rater % systems:
                 reason = f"A rater of {per_rater} items cannot meet {systems} systems equally"
             nearest = sorted(sorted(possible, key=lambda n: abs(n - per_rater))[:3])
-            raise TaleframeError(f"{reason}. Set --per-rater to {' or '.join(map(str, nearest))}.")
+            raise TaleframeError(f"{reason}. Set `per_rater` to {' or '.join(map(str, nearest))}.")
         return cls(systems, sequences, ratings, per_rater)
 
     @property
     def raters(self) -> int:
         return self.systems * self.sequences * self.ratings // self.per_rater
 
-    def lists(self, chance: random.Random) -> list[list[Item]]:
-        """Each rater's items, in the order in which they are shown."""
+    def lists(self, rng: random.Random) -> list[list[Item]]:
+        """Return each rater's items, in the order in which they are shown."""
         each = self.per_rater // self.systems
         # seen[rater][place] is a sequence, and place // each its system. Going round keeps every rule.
         seen = [[(r * each + n) % self.sequences for n in range(self.per_rater)] for r in range(self.raters)]
         # But it gives some raters the very same items. Swaps within a system mix them, and break no rule.
         for _ in range(_SWAPS_FOR_EACH_RATING * self.raters * self.per_rater):
-            (ours, theirs) = chance.choices(seen, k=2)
-            here = chance.randrange(self.per_rater)
-            there = here - here % each + chance.randrange(each)
+            ours, theirs = rng.choices(seen, k=2)
+            here = rng.randrange(self.per_rater)
+            there = here - here % each + rng.randrange(each)
             if ours[here] not in theirs and theirs[there] not in ours:
                 ours[here], theirs[there] = theirs[there], ours[here]
         lists = [[(sequence, place // each) for place, sequence in enumerate(own)] for own in seen]
-        return [chance.sample(own, len(own)) for own in lists]
+        return [rng.sample(own, len(own)) for own in lists]

@@ -1,4 +1,4 @@
-"""A study's report as documents. A new format is one function and one line in `FORMATS`."""
+"""Write a study's report as a document. A new format is one function and one line in `FORMATS`."""
 
 import base64
 import json
@@ -26,7 +26,7 @@ def _tables(report: StudyReport) -> list[_Table]:
     scales = list(report.scales.values())
     heads = [name.capitalize() for name in report.scales]
     means = [[system, *(_mean(scale.means.get(system)) for scale in scales)] for system in report.systems]
-    tests = [["ANOVA", *map(_anova, scales)], ["Krippendorff's alpha", *(_figure(s.alpha) for s in scales)]]
+    tests = [["ANOVA", *map(_anova, scales)], ["Krippendorff's alpha", *(_number(s.alpha) for s in scales)]]
     found = [
         _Table("Means of the item means, with 95% intervals", [["System", *heads], *means]),
         _Table("Differences between systems, and agreement between raters", [["", *heads], *tests]),
@@ -52,13 +52,13 @@ def _notes(report: StudyReport) -> list[str]:
     return [f"{counts} A star marks p < {tables.SIGNIFICANT}.", *report.notes]
 
 
-def _figure(value: float | None) -> str:
+def _number(value: float | None) -> str:
     return "n/a" if value is None else f"{value:.2f}"
 
 
 def _mean(mean: Mean | None) -> str:
     if mean is None or mean.low is None:
-        return _figure(mean.value if mean else None)
+        return _number(mean.value if mean else None)
     return f"{mean.value:.2f} [{mean.low:.2f}, {mean.high:.2f}]"
 
 
@@ -76,7 +76,7 @@ def _anova(scale: ScaleReport) -> str:
 
 
 def _correlation(found: Correlation) -> str:
-    return _figure(found.rho) + _star(found.p)
+    return _number(found.rho) + _star(found.p)
 
 
 def _terminal(report: StudyReport) -> str:
@@ -98,7 +98,7 @@ def _latex(report: StudyReport) -> str:
 
 
 def _html(report: StudyReport) -> str:
-    from taleframe.render.heat_map import heat_map  # which brings matplotlib
+    from taleframe.render.figures import heat_map  # which brings matplotlib
 
     maps = {
         name: heat_map(

@@ -1,4 +1,4 @@
-"""Raters who may not have read the stories."""
+"""Flag the raters who may not have read the stories."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -6,13 +6,13 @@ from statistics import median
 
 from taleframe.study.ratings import Rating
 
-HASTY_SECONDS = 5
+MIN_MEDIAN_SECONDS = 5
 SAME_SHARE = 0.9
 FEWEST_TO_FLAG = 4
 
 
 def flags(ratings: Iterable[Rating]) -> dict[str, str]:
-    """Why, by rater."""
+    """Return the reason for each flagged rater: nearly always the same answers, or very quick ones."""
     given = defaultdict[str, list[Rating]](list)
     found = {}
     for each in ratings:
@@ -23,7 +23,7 @@ def flags(ratings: Iterable[Rating]) -> dict[str, str]:
         same = Counter(tuple(each.scores.items()) for each in own).most_common(1)[0][1]
         if len(own) >= FEWEST_TO_FLAG and same >= SAME_SHARE * len(own):
             reasons.append(f"the same answers for {same} of {len(own)} stories")
-        if len(times) >= FEWEST_TO_FLAG and median(times) < HASTY_SECONDS:
+        if len(times) >= FEWEST_TO_FLAG and median(times) < MIN_MEDIAN_SECONDS:
             reasons.append(f"a median of {median(times):.1f} seconds a story")
         if reasons:
             found[rater] = "; ".join(reasons)

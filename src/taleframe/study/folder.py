@@ -16,21 +16,27 @@ RATINGS = "ratings.sqlite"
 
 
 class Sequence(Settings):
+    """One photo sequence of a study, with each system's story. Photos are given by their numbers."""
+
     id: str
     photos: tuple[int, ...]
     stories: tuple[str, ...]  # of each system, as raters read them
     scored: tuple[tuple[str, ...], ...]  # and as passages in the scoring form
     references: tuple[str, ...]
-    said: tuple[tuple[str, ...], ...]  # of each photo, by the references
+    said: tuple[tuple[str, ...], ...]  # the references' passages for each photo
 
 
 class Practice(Settings):
+    """A story that raters rate first, and whose ratings are not kept."""
+
     photos: tuple[int, ...]
     story: str
     note: str = ""  # shown beside it
 
 
 class Study(Settings):
+    """The contents of `study.json`."""
+
     format_version: Literal[1] = 1
     seed: int
     code: str  # for a rater who has finished
@@ -42,6 +48,7 @@ class Study(Settings):
 
     @classmethod
     def open(cls, folder: Path) -> "Study":
+        """Read the study in a folder."""
         if not (folder / RECORD).is_file():
             raise TaleframeError(f"{folder} is not a study. Make one with `taleframe study create`.")
         record = read_json(folder / RECORD)

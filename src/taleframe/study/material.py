@@ -1,4 +1,4 @@
-"""The photo sequences that every system has told, with their stories in one reading form."""
+"""Gather the photo sequences that every system has told, with their stories in one reading form."""
 
 import re
 from collections.abc import Sequence
@@ -21,24 +21,27 @@ MAX_CHARACTERS = 20_000
 
 
 @dataclass(frozen=True)
-class Tellings:
-    """One photo sequence, and what was told of it."""
+class SequenceStories:
+    """One photo sequence, with each system's story and the references."""
 
     id: str  # that of its lowest story
     photos: tuple[Path, ...]
     stories: dict[str, str]  # by system, as raters read them
     scored: dict[str, tuple[str, ...]]  # and as passages in the scoring form
     references: tuple[str, ...]  # the album's human stories, less the one that is rated
-    said: tuple[tuple[str, ...], ...]  # what those say of each photo
+    human_passages: tuple[tuple[str, ...], ...]  # what those say of each photo
 
 
-def gather(systems: Any, data: Path, split: str | None) -> list[Tellings]:
-    """`systems` is as `score` takes them. The name `human` stands for the data set's own stories."""
+def gather(systems: Any, data: Path, split: str | None) -> list[SequenceStories]:
+    """Return the sequences for which every system has a story.
+
+    `systems` is as `score` takes them. The name "human" stands for the data set's own stories.
+    """
     stories = corpus.read_split(data, split, with_captions=False)[1]
     sequences = Protocol("sequence", stories)
     albums = Protocol("album", stories)
     human = {key: SystemStory(key, _passages(own[0]), own[0].photos) for key, own in sequences.items.items()}
-    files, with_human = _apart_from_human(systems)
+    files, with_human = _without_human(systems)
     told = {HUMAN: human} if with_human else {}
     for name, own in request.told_by(files, sequences.ids).items() if files else ():
         if name in told:
@@ -59,18 +62,21 @@ def gather(systems: Any, data: Path, split: str | None) -> list[Tellings]:
             others = [
                 story for story in neighbours[key] if str(story) and not (with_human and story.id == key)
             ]
-            stories_read = {name: as_read(text) for name, text in texts.items()}
+            stories_read = {name: for_raters(text) for name, text in texts.items()}
             scored = {name: in_scoring_form(own[key].passages) for name, own in told.items()}
             references = tuple(" ".join(_passages(story)) for story in others)
             photos = human[key].photos
             written = [pair for s in others for pair in zip(s.photos, scored_passages(s), strict=False)]
-            said = tuple(tuple(text for at, text in written if at == photo) for photo in photos)
-            found.append(Tellings(key, photos, stories_read, scored, references, said))
+            human_passages = tuple(tuple(text for at, text in written if at == photo) for photo in photos)
+            found.append(SequenceStories(key, photos, stories_read, scored, references, human_passages))
     return found
 
 
-def as_read(text: str) -> str:
-    """By way of the scoring form, so that no system shows by its capitals, spacing or placeholders."""
+def for_raters(text: str) -> str:
+    """Return a story as raters read it.
+
+    It passes through the scoring form, so that no system shows by its capitals, spacing or placeholders.
+    """
     plain = re.sub(r"\[ (male|female|location|organization) \]", r"[\1]", scoring_form(text))
     return reading_form(re.sub(r"\b(got (?=ta\b)|gon (?=na\b)|wan (?=na\b))", lambda m: m[0].strip(), plain))
 
@@ -79,7 +85,9 @@ def _passages(story: Story) -> tuple[str, ...]:
     return story.anonymised or story.sentences or (story.text,)
 
 
-def _apart_from_human(systems: Any) -> tuple[Any, bool]:
+def _without_human(systems: Any) -> tuple[Any, bool]:
+    """Return the systems other than "human", and whether "human" was among them."""
+
     def is_human(system: object) -> bool:
         return isinstance(system, str) and system.strip().lower() == HUMAN
 
@@ -93,6 +101,7 @@ def _apart_from_human(systems: Any) -> tuple[Any, bool]:
 def _by_sequence(
     told: Sequence[SystemStory], name: str, sequences: Protocol, albums: Protocol
 ) -> dict[str, SystemStory]:
+    """Return a system's story for each sequence that it covers."""
     if not albums.keyed_by_album(told, name):
         return sequences.choose(told, name)
     # Raters judge a story against its photos, and those are known only where an album has one sequence.

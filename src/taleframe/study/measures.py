@@ -1,4 +1,4 @@
-"""The automatic scores of the stories that were rated."""
+"""Compute the automatic scores of the stories that were rated."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,13 +11,14 @@ from taleframe.metrics.scoring import Scorer
 from taleframe.metrics.systems import Builder
 from taleframe.study.analysis import Measures
 from taleframe.study.folder import Study, photo_path
-from taleframe.study.material import Tellings
+from taleframe.study.material import SequenceStories
 from taleframe.study.ratings import Rating
 
 
-def material_of(folder: Path, study: Study) -> list[Tellings]:
+def material_of(folder: Path, study: Study) -> list[SequenceStories]:
+    """Return a stored study's sequences in the form that `material.gather` gives."""
     return [
-        Tellings(
+        SequenceStories(
             each.id,
             tuple(photo_path(folder, number) for number in each.photos),
             dict(zip(study.systems, each.stories, strict=True)),
@@ -30,10 +31,11 @@ def material_of(folder: Path, study: Study) -> list[Tellings]:
 
 
 def measure(
-    material: Sequence[Tellings], ratings: Sequence[Rating], metrics: Sequence[str], options: Options
+    material: Sequence[SequenceStories], ratings: Sequence[Rating], metrics: Sequence[str], options: Options
 ) -> tuple[Measures, list[str]]:
-    """Each rated item's own scores, and a note on whatever has none."""
-    sequences, systems = ({name.casefold(): name for name in own} for own in _names(ratings))
+    """Return each rated item's score on each metric, and a note for each metric that has no scores."""
+    sequences = {each.sequence.casefold(): each.sequence for each in ratings}
+    systems = {each.system.casefold(): each.system for each in ratings}
     rated = [each for each in material if each.id.casefold() in sequences]
     if not rated or not (names := [name for name in rated[0].scored if name.casefold() in systems]):
         raise TaleframeError(
@@ -42,7 +44,9 @@ def measure(
         )
     told = {name: [" ".join(each.scored[name]) for each in rated] for name in names}
     built = [
-        replace(own, items=[_pictured(i, own.name, each) for i, each in zip(own.items, rated, strict=True)])
+        replace(
+            own, items=[_with_photos(i, own.name, each) for i, each in zip(own.items, rated, strict=True)]
+        )
         for own in Builder(True, "split").from_strings(told, [each.references for each in rated], False)
     ]
     scorer = Scorer(metrics, options)
@@ -61,10 +65,7 @@ def measure(
     return {metric: own for metric, own in found.items() if own}, notes
 
 
-def _pictured(item: Item, system: str, told: Tellings) -> Item:
+def _with_photos(item: Item, system: str, told: SequenceStories) -> Item:
+    """Return the item with its photos, its own passages and the human passages for each photo."""
     story = replace(item.story, passages=told.scored[system]).split_among(told.photos)
-    return replace(item, story=story, photos=told.photos, human_passages=told.said)
-
-
-def _names(ratings: Sequence[Rating]) -> tuple[set[str], set[str]]:
-    return {each.sequence for each in ratings}, {each.system for each in ratings}
+    return replace(item, story=story, photos=told.photos, human_passages=told.human_passages)

@@ -1,4 +1,4 @@
-"""Ratings, and the ratings file."""
+"""Read and write the ratings file."""
 
 import csv
 import re
@@ -27,6 +27,8 @@ _TITLE_LINES = 50
 
 @dataclass(frozen=True)
 class Rating:
+    """One rater's answers for one story."""
+
     rater: str
     sequence: str
     system: str
@@ -36,12 +38,13 @@ class Rating:
 
 
 def as_csv(ratings: Sequence[Rating]) -> str:
+    """Return the text of a ratings file."""
     rows = ([r.rater, r.sequence, r.system, *map(r.scores.get, SCALES), r.seconds, r.status] for r in ratings)
     return sheet([_COLUMNS, *rows])
 
 
 def read_csv(path: Path) -> list[Rating]:
-    """Names that differ only in letter case or spacing are one name."""
+    """Read a ratings file. Names that differ only in letter case or spacing are one name."""
     spellings: dict[tuple[str, str], str] = {}
     found = dict[tuple[str, ...], Rating]()
     lines = dict[tuple[str, ...], int]()
@@ -73,7 +76,7 @@ def read_csv(path: Path) -> list[Rating]:
 
 
 def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """The rows under the header, with their line numbers."""
+    """Yield each row under the header, with its line number."""
     lines = read_text(path).split("\n")
     line = 0
     try:
@@ -96,7 +99,7 @@ def _rows(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
 
 
 def _header(lines: Sequence[str], path: Path) -> tuple[int, str, list[str]]:
-    """Its line's number, the separator that it shows, and its cells."""
+    """Find the header, and return its line number, its separator and its cells."""
     for (number, line), separator in product(enumerate(lines[:_TITLE_LINES], start=1), ",;\t|"):
         cells = list(map(one_line, next(csv.reader([line], delimiter=separator, skipinitialspace=True))))
         if set(_NAMES) < set(map(_column, cells)) & {*_NAMES, *SCALES}:
@@ -105,11 +108,13 @@ def _header(lines: Sequence[str], path: Path) -> tuple[int, str, list[str]]:
 
 
 def _column(heading: str) -> str:
+    """Return the column that a heading stands for. "Rater ID" is `rater`."""
     name = "".join(filter(str.isalpha, heading.lower()))
     return _SPELLINGS.get(name, name.removesuffix("id"))
 
 
 def _number(cell: str, column: str, where: str) -> float | None:
+    """Parse a rating or a time, or return None for a cell that is marked as missing."""
     if cell.lower() in _MISSING:
         return None
     value = float(cell.replace(",", ".")) if re.fullmatch(r"\d{1,9}([.,]\d*)?", cell) else -1.0

@@ -1,4 +1,4 @@
-"""Raters and their ratings, in SQLite. A rating is on the disk before it is acknowledged."""
+"""Keep raters and their ratings in SQLite. A rating is on the disk before it is acknowledged."""
 
 import secrets
 import sqlite3
@@ -41,11 +41,13 @@ PRAGMA user_version = {FORMAT_VERSION};
 
 
 class StoreError(TaleframeError):
-    """It is the researcher who can mend it, not a rater."""
+    """The database cannot be used. The message is for the researcher, since a rater cannot mend it."""
 
 
 @dataclass(frozen=True)
 class Rater:
+    """One row of the table of raters."""
+
     number: int
     participant: str  # as Prolific knows them. It is in no export.
     key: str  # their browser's secret
@@ -62,13 +64,13 @@ class Rater:
 
 
 class Store:
-    """For one thread at a time. Several processes may share the file."""
+    """A study's database. One thread uses it at a time, but several processes may share the file."""
 
     def __init__(self, folder: Path, study: Study) -> None:
         self._study = study
         self._path = folder / RATINGS
         self.steps = len(study.practice) + len(study.lists[0])
-        with self._clear_errors():
+        with self._store_errors():
             self._db = sqlite3.connect(self._path, timeout=10, isolation_level=None, check_same_thread=False)
             self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
             if not (version := self._db.execute("PRAGMA user_version").fetchone()[0]):
@@ -83,17 +85,24 @@ class Store:
         self._db.close()
 
     def raters(self, where: str = "1", *values: object) -> list[Rater]:
-        with self._clear_errors():
+        """Return the raters who meet an SQL condition, whose parameters are `values`."""
+        with self._store_errors():
             return [Rater(*row) for row in self._db.execute(f"SELECT * FROM raters WHERE {where}", values)]
 
     def known(self, participant: str) -> Rater | None:
+        """Return the rater with this participant id, or None."""
         return next(iter(self.raters("participant = ?", participant)), None)
 
-    def holding(self, key: str) -> Rater | None:
+    def _with_key(self, key: str) -> Rater | None:
+        """Return the rater whose browser has this key, or None."""
         return next(iter(self.raters("key = ?", key)), None)
 
     def free_list(self, patience: float) -> int | None:
-        """One that nobody has, or else that of the rater who has been away longest, if for long enough."""
+        """Return the number of a list for a new rater, or None if the study is full.
+
+        It is one that nobody has, or else that of the unfinished rater who has been away longest, if that is
+        over `patience` seconds.
+        """
         current = self.raters("NOT replaced")
         if free := set(range(len(self._study.lists))) - {rater.list for rater in current}:
             return min(free)
@@ -102,12 +111,15 @@ class Store:
 
     def release(self, number: int) -> None:
         """Leave this rater's list to the next who joins."""
-        with self._writing():
+        with self._transaction():
             self._db.execute("UPDATE raters SET replaced = 1 WHERE number = ?", (number,))
 
     def join(self, participant: str, session: str, patience: float) -> Rater | None:
-        """None if the study is full. A newcomer rates a leaver's whole list, which keeps the balance."""
-        with self._writing():
+        """Return this participant's rater, who is added if new, or None if the study is full.
+
+        A newcomer rates the whole list of a rater who left, which keeps the design balanced.
+        """
+        with self._transaction():
             if not self.known(participant) and (free := self.free_list(patience)) is not None:
                 self._db.execute("UPDATE raters SET replaced = 1 WHERE list = ?", (free,))
                 self._db.execute(
@@ -118,9 +130,12 @@ class Store:
             return self.known(participant)
 
     def rate(self, key: str, step: int, scores: Mapping[str, int]) -> Rater | None:
-        """Only the step that is due counts, so a rating that is sent twice is kept once."""
-        with self._writing():
-            rater = self.holding(key)
+        """Record the answers for a step, and return the rater, or None if the key is unknown.
+
+        Only the step that is due counts, so a rating that is sent twice is kept once.
+        """
+        with self._transaction():
+            rater = self._with_key(key)
             now = time.time()
             if rater and not rater.replaced and step == rater.done < self.steps:
                 if (place := step - len(self._study.practice)) >= 0:
@@ -130,13 +145,15 @@ class Store:
                     "UPDATE raters SET done = ?, active = ?, seen = ? WHERE key = ?",
                     (step + 1, now, now, key),
                 )
-            return self.holding(key)
+            return self._with_key(key)
 
     def status(self, rater: Rater) -> str:
+        """Return `REPLACED`, `FINISHED` or `UNFINISHED`."""
         return REPLACED if rater.replaced else FINISHED if rater.done == self.steps else UNFINISHED
 
     def ratings(self) -> list[Rating]:
-        with self._clear_errors():
+        """Return every rating, under its rater's pseudonym."""
+        with self._store_errors():
             rows = self._db.execute("SELECT * FROM ratings ORDER BY rater, place").fetchall()
         study = self._study
         raters = {rater.number: rater for rater in self.raters()}
@@ -151,13 +168,15 @@ class Store:
         return found
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
-        with self._clear_errors(), self._db:
+    def _transaction(self) -> Iterator[None]:
+        """Hold the write lock for one transaction."""
+        with self._store_errors(), self._db:
             self._db.execute("BEGIN IMMEDIATE")
             yield
 
     @contextmanager
-    def _clear_errors(self) -> Iterator[None]:
+    def _store_errors(self) -> Iterator[None]:
+        """Turn SQLite's errors into `StoreError`."""
         try:
             yield
         except sqlite3.Error as error:

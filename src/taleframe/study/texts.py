@@ -1,4 +1,4 @@
-"""What raters read besides the stories."""
+"""The texts that raters read besides the stories: consent, instructions, thanks and the scales."""
 
 from pathlib import Path
 from typing import Any
@@ -34,7 +34,7 @@ SCALES = tuple(Scales.model_fields)
 
 
 def read_texts(path: Path) -> Texts:
-    """What the file leaves out keeps its default."""
+    """Read a TOML file of texts. What it leaves out keeps its default."""
     return Texts.parse(_merged(read_toml(DEFAULT), read_toml(path)), str(path))
 
 

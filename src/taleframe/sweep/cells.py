@@ -1,8 +1,8 @@
-"""What a grid comes to: the runs to train, and for each row and seed the run and its decoding.
+"""Expand a grid into the runs to train, and a cell for each row and seed.
 
-A run's folder is named for what decides its weights. Rows that differ only in decoding so share it, and
-so do grids that share a folder. A likelihood stage is a run of its own, for rows that differ only in
-reinforcement to share.
+A run's folder is named by a digest of what decides its weights. So rows that differ only in decoding share a
+run, as do grids that share a folder. A likelihood stage is a run of its own, so that rows which differ only
+in reinforcement can share it.
 """
 
 from collections.abc import Sequence
@@ -21,6 +21,8 @@ from taleframe.training.run import RECORD
 
 @dataclass(frozen=True)
 class Run:
+    """One training run of a sweep."""
+
     folder: Path
     recipe: Recipe
     start: "Run | None"  # to be trained first
@@ -28,6 +30,8 @@ class Run:
 
 @dataclass(frozen=True)
 class Cell:
+    """One row of a grid with one seed: the run that it needs, and how its stories are decoded."""
+
     row: Row
     seed: int
     run: Run
@@ -35,7 +39,7 @@ class Cell:
 
 
 def cells_of(grid: Grid, out: Path, inputs: object) -> list[Cell]:
-    """`inputs` is all that a run depends on besides its recipe and its start."""
+    """Return a cell for each row and seed. `inputs` is all that a run depends on but its recipe and start."""
 
     def run(recipe: Recipe, start: Run | None = None) -> Run:
         if not recipe.reinforce.epochs:
@@ -63,7 +67,7 @@ def cells_of(grid: Grid, out: Path, inputs: object) -> list[Cell]:
         changes = dict(row.changes)
         if not isinstance(may_start := changes.pop(START, True), bool):
             raise TaleframeError(
-                "Among a run's settings, `start` is true or false. Name the recipe with --start."
+                "Among a run's settings, start is true or false. Name the recipe with `start`."
             )
         decoding = read_recipe(grid.file.recipe, changes).decoding
         training = {key: value for key, value in changes.items() if not key.startswith("decoding.")}
@@ -77,7 +81,7 @@ def cells_of(grid: Grid, out: Path, inputs: object) -> list[Cell]:
 
 
 def _require_fit(start: Recipe, recipe: Recipe) -> None:
-    """Now, and not after the start has trained."""
+    """Refuse a recipe that cannot start from the shared start, before that start is trained."""
     pairs = {"kind": (start.kind, recipe.kind)}
     for key in storyteller_class(recipe.kind).shared_with_start if start.kind == recipe.kind else ():
         pairs[f"model.{key}"] = getattr(start.model, key), getattr(recipe.model, key)
@@ -85,12 +89,15 @@ def _require_fit(start: Recipe, recipe: Recipe) -> None:
         if theirs != ours:
             raise TaleframeError(
                 f"A run has {key} = {ours}, but the shared start has {theirs}. "
-                "Give --start a recipe that agrees with it, or leave the start out."
+                "Give `start` a recipe that agrees with it, or leave the start out."
             )
 
 
 def fingerprint(stories: Sequence[Story]) -> str:
-    """Of what a model reads, wherever the data set lies. A photo goes by its name and size."""
+    """Return a digest of what a model reads of these stories, wherever the data set lies.
+
+    A photo counts by its name and size.
+    """
     return digest(
         [
             [s.id, s.album_id, s.title, s.description, s.topic, s.voice, s.sentences, s.captions]

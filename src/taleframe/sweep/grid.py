@@ -1,4 +1,4 @@
-"""A grid: a TOML file that names a recipe and the settings to vary."""
+"""Read a grid: a TOML file that names a recipe and the settings to vary."""
 
 import itertools
 import math
@@ -25,6 +25,8 @@ Changes = dict[str, Any]  # by keys such as "model.context"
 
 
 class GridFile(Settings):
+    """The contents of a grid's file."""
+
     format_version: Literal[1] = 1
     title: str = ""
     recipe: str
@@ -53,6 +55,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Grid:
+    """A grid with its axes expanded into rows. `drawn` lists the metrics of its figure."""
+
     name: str
     file: GridFile  # with the recipes' paths resolved
     rows: list[Row]
@@ -61,11 +65,16 @@ class Grid:
 
 
 def label(levels: Mapping[str, str]) -> str:
+    """Return a name for these levels, such as "context before, epochs 2"."""
     return ", ".join(f"{axis} {level}" for axis, level in levels.items())
 
 
 def read_grid(source: str | Path, replaced: Mapping[str, object], overrides: Mapping[str, object]) -> Grid:
-    """`replaced` holds top-level keys. An override of an axis narrows it to the given value or values."""
+    """Read a grid from a file or by a packaged grid's name.
+
+    `replaced` replaces top-level keys. An override of an axis narrows it to the given value or values, and
+    any other override applies to every row.
+    """
     path = locate(source, "grid", PACKAGED)
     values = read_toml(path)
     for key in ("recipe", "start"):
@@ -79,7 +88,7 @@ def read_grid(source: str | Path, replaced: Mapping[str, object], overrides: Map
             if own := [name for name, levels in axes.items() if _sets(levels, key)]:
                 raise TaleframeError(
                     f"The grid's axis {own[0]} sets {key}, so its rows would be mislabelled. "
-                    f"Keep one level with --set {own[0]}=LEVEL, or write a grid of your own."
+                    f"Use `overrides` to set {own[0]} to one level, or write a grid of your own."
                 )
             fixed[key] = value
         elif "." in key:
@@ -95,7 +104,7 @@ def read_grid(source: str | Path, replaced: Mapping[str, object], overrides: Map
         )
     rows = [_row(axes, chosen, flat(file.set), fixed) for chosen in itertools.product(*axes.values())]
     if "train.seed" in rows[0].changes:
-        raise TaleframeError("A sweep sets train.seed itself. Give the grid `seeds`, or use --seeds.")
+        raise TaleframeError("A sweep sets train.seed itself. List seeds in the grid, or use `seeds`.")
     seeds = tuple(dict.fromkeys(file.seeds))
     metrics = metric_names(file.metrics)
     drawn = [name for name in metric_names(file.figure) if name in metrics] if file.figure else []
@@ -103,12 +112,12 @@ def read_grid(source: str | Path, replaced: Mapping[str, object], overrides: Map
 
 
 def _sets(levels: dict[str, Changes], key: str) -> bool:
-    """Whether a level sets this key, or one in the table of that name."""
+    """Return whether a level sets this key, or one in the table of that name."""
     return any(f"{own}.".startswith(f"{key}.") for changes in levels.values() for own in changes)
 
 
 def _axes(vary: dict[str, Any], source: str | Path) -> dict[str, dict[str, Changes]]:
-    """Each axis's levels by their labels. An axis is one setting's values, or a table of named levels."""
+    """Return each axis's levels by their labels. An axis is a setting's values or a table of named levels."""
     axes: dict[str, dict[str, Changes]] = {}
     for name, given in vary.items():
         if name.partition(".")[0] in _TABLES:
@@ -124,6 +133,7 @@ def _axes(vary: dict[str, Any], source: str | Path) -> dict[str, dict[str, Chang
 
 
 def _levels(key: str, values: object, source: str | Path) -> dict[str, Changes]:
+    """Return a level for each value of one setting, by its label."""
     listed = _listed(values)
     whole = [one_line(str(value).lower() if isinstance(value, bool) else str(value)) for value in listed]
     if len(set(whole)) < len(whole):
@@ -138,6 +148,7 @@ def _listed(values: object) -> list[Any]:
 
 
 def _row(axes: dict[str, dict[str, Changes]], chosen: tuple[str, ...], first: Changes, last: Changes) -> Row:
+    """Return the row of the `chosen` levels. Their changes override `first`, and `last` overrides them."""
     levels = {}
     changes = dict(first)
     short = [axis.rpartition(".")[2] for axis in axes]

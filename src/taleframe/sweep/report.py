@@ -1,4 +1,4 @@
-"""A grid's report: one Markdown page, with each table also as a file of its own in every format."""
+"""Write a grid's report: one Markdown page, with each table also as a file of its own in every format."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -16,29 +16,34 @@ from taleframe.sweep.results import Results
 from taleframe.sweep.shuffle_test import ShuffleTest
 
 _SUFFIXES = {"md": "md", "latex": "tex", "csv": "csv", "json": "json"}
-_BLIND = "may ignore its photos"
+_MAY_IGNORE_PHOTOS = "may ignore its photos"
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedRun:
+    """What the report says of one finished run."""
+
     folder: str
     name: str
     rows: frozenset[str]
     on_captions: bool
-    sight: ShuffleTest | None
+    shuffle_test: ShuffleTest | None
 
     @classmethod
     def of(cls, folder: str, name: str, cells: Sequence[Cell], summary: Mapping[str, Any]) -> Self:
+        """Read a run's summary, given the cells that use the run."""
         rows = frozenset(cell.row.name for cell in cells)
-        sight = ShuffleTest(**summary["sight"]) if summary["sight"] else None
-        return cls(folder, name, rows, summary["stories"]["from_captions"] > 0, sight)
+        shuffle_test = ShuffleTest(**summary["sight"]) if summary["sight"] else None
+        return cls(folder, name, rows, summary["stories"]["from_captions"] > 0, shuffle_test)
 
     @property
-    def blind(self) -> bool:
-        return self.sight is not None and not self.sight.clear
+    def may_ignore_photos(self) -> bool:
+        """Return whether the shuffle test ran, and shuffled photos did not clearly raise the loss."""
+        return self.shuffle_test is not None and not self.shuffle_test.clear
 
 
-def write(folder: Path, grid: Grid, found: Sequence[Results], runs: Sequence[Trained]) -> str:
+def write(folder: Path, grid: Grid, found: Sequence[Results], runs: Sequence[TrainedRun]) -> str:
+    """Write the report, its tables and its figures in `folder`, and return the report."""
     for stale in (file for trial in ("photos", "captions") for file in folder.glob(f"{trial}[.-]*")):
         stale.unlink(missing_ok=True)
     page = [f"# {for_markdown(grid.file.title or grid.name)}"]
@@ -52,19 +57,19 @@ def write(folder: Path, grid: Grid, found: Sequence[Results], runs: Sequence[Tra
             "the `-by-seed.csv` files show how the seeds differ."
         )
     for run in runs:
-        if run.blind:
+        if run.may_ignore_photos:
             log.warning(
                 "The run with %s does not count: shuffled photos do not clearly raise its loss.", run.name
             )
-    blind = {row for run in runs if run.blind for row in run.rows}
+    suspect_rows = {row for run in runs if run.may_ignore_photos for row in run.rows}
     for each in found:
         trial = each.trial
-        rows = _labelled(each.rows, blind, on_captions)
+        rows = _labelled(each.rows, suspect_rows, on_captions)
         for format, suffix in _SUFFIXES.items():
             write_atomically(folder / f"{trial.name}.{suffix}", scores.FORMATS[format](rows))
         write_atomically(
             folder / f"{trial.name}-by-seed.csv",
-            scores.FORMATS["csv"](_labelled(each.seeds, blind, on_captions)),
+            scores.FORMATS["csv"](_labelled(each.seeds, suspect_rows, on_captions)),
         )
         page += [
             f"## Told from {trial.name}: {for_markdown(trial.split)} split",
@@ -73,7 +78,7 @@ def write(folder: Path, grid: Grid, found: Sequence[Results], runs: Sequence[Tra
         if drawing := _figure(grid, each, _caveat(runs)):
             write_atomically(folder / f"{trial.name}.svg", drawing)
             page.append(f"![Scores with 95% intervals]({trial.name}.svg)")
-        if pairs := [_labelled(pair, blind, on_captions) for pair in each.pairs]:
+        if pairs := [_labelled(pair, suspect_rows, on_captions) for pair in each.pairs]:
             write_atomically(folder / f"{trial.name}-differences.csv", scores.differences(pairs))
             page += ["### Paired differences", tables.differences(pairs).rstrip()]
     page += ["## Runs", _runs(runs)]
@@ -82,13 +87,15 @@ def write(folder: Path, grid: Grid, found: Sequence[Results], runs: Sequence[Tra
     return text
 
 
-def _labelled(table: Scores, blind: set[str], on_captions: bool) -> Scores:
-    """So that a table which is copied out of the report keeps its warnings."""
+def _labelled(table: Scores, suspect_rows: set[str], on_captions: bool) -> Scores:
+    """Add the warnings to a table's names and signatures, so that a copy of the table keeps them."""
     return Scores(
         tuple(
             replace(
                 row,
-                name=f"{row.name} ({_BLIND})" if row.name.partition(", seed ")[0] in blind else row.name,
+                name=f"{row.name} ({_MAY_IGNORE_PHOTOS})"
+                if row.name.partition(", seed ")[0] in suspect_rows
+                else row.name,
                 signature=row.signature + "|trained-on:captions" * on_captions,
             )
             for row in table.systems
@@ -96,13 +103,18 @@ def _labelled(table: Scores, blind: set[str], on_captions: bool) -> Scores:
     )
 
 
-def _caveat(runs: Sequence[Trained]) -> str:
+def _caveat(runs: Sequence[TrainedRun]) -> str:
     lines = ["Trained on captions."] * any(run.on_captions for run in runs)
-    return "\n".join(lines + [f"The run with {run.name} {_BLIND}." for run in runs if run.blind])
+    return "\n".join(
+        lines + [f"The run with {run.name} {_MAY_IGNORE_PHOTOS}." for run in runs if run.may_ignore_photos]
+    )
 
 
 def _figure(grid: Grid, found: Results, caveat: str) -> bytes | None:
-    """The first axis runs along the figure, and each combination of the others is a series."""
+    """Draw the scores, or return None if there is nothing to draw.
+
+    The first axis runs along the figure, and each combination of the others is a series.
+    """
     series: dict[str, dict[str, Mapping[str, Score]]] = {}
     axis = next(iter(grid.rows[0].levels), "")
     for row, system in zip(grid.rows, found.rows.systems, strict=True):
@@ -116,7 +128,8 @@ def _figure(grid: Grid, found: Results, caveat: str) -> bytes | None:
     return figures.panels(drawn, axis, series, lines=grid.file.lines, note=caveat) if drawn and axis else None
 
 
-def _runs(runs: Sequence[Trained]) -> str:
+def _runs(runs: Sequence[TrainedRun]) -> str:
+    """Return the Markdown table of the runs and their shuffle tests."""
     rows = [
         [
             "Run",
@@ -129,13 +142,13 @@ def _runs(runs: Sequence[Trained]) -> str:
     ]
     for run in runs:
         cells = ["n/a"] * 3 + ["not checked: too few validation stories"]
-        if sight := run.sight:
-            rise = f"{sight.shuffled - sight.loss:.3f} [{sight.low:.3f}, {sight.high:.3f}]"
+        if test := run.shuffle_test:
+            rise = f"{test.shuffled - test.loss:.3f} [{test.low:.3f}, {test.high:.3f}]"
             cells = [
-                f"{sight.loss:.3f}",
-                f"{sight.shuffled:.3f}",
+                f"{test.loss:.3f}",
+                f"{test.shuffled:.3f}",
                 rise,
-                "yes" if sight.clear else f"no: it {_BLIND}",
+                "yes" if test.clear else f"no: it {_MAY_IGNORE_PHOTOS}",
             ]
         rows.append([for_markdown(run.name), f"`runs/{run.folder}`", *cells])
     return tables.markdown_rows(rows)

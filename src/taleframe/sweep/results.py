@@ -1,4 +1,4 @@
-"""A grid's scores on one trial: each row over its seeds, each seed alone, and the paired differences."""
+"""Score a grid on one trial: each row over its seeds, each seed alone, and the paired differences."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -31,7 +31,7 @@ class Results:
 def score(
     grid: Grid, trial: Trial, files: Mapping[tuple[str, int], Path], data: Path, options: Options
 ) -> Results:
-    """`files` holds the stories of each row, by its name, and seed."""
+    """Score the stories files of a grid. `files` is keyed by a row's name and a seed."""
     split, human = corpus.read_split(data, trial.split, "caption-match" in trial.metrics(grid.metrics))
     protocol = Protocol(options.protocol, human)
     scorer = Scorer(trial.metrics(grid.metrics), options)
@@ -56,11 +56,11 @@ def score(
 
 
 def _pooled(seeds: Sequence[dict[str, Outcome]]) -> dict[str, Outcome]:
-    """Each item's statistics averaged over the seeds. An item that is undefined for one is left out."""
+    """Average each item's statistics over the seeds. An item that is undefined for one is left out."""
     pooled = dict(seeds[0])
     for name, first in pooled.items():
         found = [each for seed in seeds if isinstance(each := seed[name], Statistics)]
         if isinstance(first, Statistics):
             rows = np.mean([each.rows for each in found], axis=0)
-            pooled[name] = replace(first, rows=rows, cut=max(each.cut for each in found))
+            pooled[name] = replace(first, rows=rows, truncated=max(each.truncated for each in found))
     return pooled

@@ -1,4 +1,4 @@
-"""Carrying out a grid. Whatever is finished stays in the folder, so the same command carries on."""
+"""Run a grid. Whatever is finished stays in the folder, so the same command resumes."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -33,7 +33,7 @@ class Sweep:
         runtime: Runtime,
         features: Path | None,
     ) -> None:
-        """Finds every mistake in the settings, and writes nothing."""
+        """Check all the settings and plan the runs, without writing anything."""
         self._grid = grid
         self._data = data
         self._out = out
@@ -56,7 +56,7 @@ class Sweep:
             self._runs.setdefault(cell.run.folder, []).append(cell)
 
     def listing(self) -> str:
-        """Each run, how far it has come, and the rows that it serves."""
+        """Return a list of the runs, with how far each has come and the rows that it serves."""
         lines = [
             f"{folder}  {_state(start)}  a shared start"
             for folder, start in self._starts.items()
@@ -71,7 +71,10 @@ class Sweep:
         return "\n".join([*lines, f"Runs: {runs}. Stories files: {told}, on {sets}.", ""])
 
     def carry_out(self, batch_size: int) -> str:
-        """Returns the report. Several commands can share a folder, and each takes the runs that are free."""
+        """Train, generate and score whatever is unfinished, and return the report.
+
+        Several commands can share a folder, and each takes the runs that are free.
+        """
         write_atomically(self._out / RECORD, json.dumps({"format_version": FORMAT_VERSION}) + "\n")
         self._check_rewards()
         for folder, start in self._starts.items():
@@ -97,7 +100,7 @@ class Sweep:
         return self._report()
 
     def _check_rewards(self) -> None:
-        """Of the runs whose start is still to be trained, each set of rewards once."""
+        """Load each set of rewards once, for the runs whose start is still to be trained."""
         waiting = (cell.run for cell in self._cells if cell.run.start and _state(cell.run.start) != "trained")
         asked = [run.recipe.reinforce for run in waiting if run.recipe.reinforce.epochs]
         for settings in {tuple(each.rewards): each for each in asked}.values():
@@ -110,12 +113,13 @@ class Sweep:
             files = {(cell.row.name, cell.seed): stories_of(cell, trial, key) for cell in self._cells}
             found.append(results.score(self._grid, trial, files, self._data, self._options))
         runs = [
-            report.Trained.of(folder.name, self._describe(cells), cells, read_json(folder / SUMMARY))
+            report.TrainedRun.of(folder.name, self._describe(cells), cells, read_json(folder / SUMMARY))
             for folder, cells in self._runs.items()
         ]
         return report.write(self._out / "reports" / self._grid.name, self._grid, found, runs)
 
     def _describe(self, cells: Sequence[Cell]) -> str:
+        """Name a run by the levels that all its cells share, and by its seed if there are several."""
         first = cells[0].row.levels
         shared: Mapping[str, str] = {
             k: v for k, v in first.items() if all(c.row.levels[k] == v for c in cells)
@@ -124,17 +128,18 @@ class Sweep:
         return label({**shared, **seed}) or "the recipe"
 
     def _require_own_folder(self) -> None:
+        """Refuse a sweep of another format, or a folder with reports that no sweep wrote."""
         if (self._out / RECORD).exists():
             version = read_json(self._out / RECORD).get("format_version")
             require_format(f"{self._out} is a sweep", version, FORMAT_VERSION)
         elif (self._out / "reports").exists():
             raise TaleframeError(
-                f"{self._out} is not a sweep, and its reports could be lost. Choose another --out."
+                f"{self._out} is not a sweep, and its reports could be lost. Choose another `out`."
             )
 
 
 def _starts(run: Run) -> list[Run]:
-    """The earliest first."""
+    """Return the runs that must be trained before this one, the earliest first."""
     return [*_starts(run.start), run.start] if run.start else []
 
 

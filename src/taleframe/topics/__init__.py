@@ -1,1 +1,1 @@
-"""What a story or an album is about."""
+"""Find what a story or an album is about."""

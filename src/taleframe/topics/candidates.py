@@ -1,4 +1,4 @@
-"""The topics among which an album's is chosen."""
+"""Read the candidate topics, among which an album's visual topic is chosen."""
 
 import csv
 import re
@@ -15,7 +15,8 @@ from taleframe.topics.rake import phrases
 
 PACKAGED = "packaged"
 FREQUENT = "frequent"
-MAX_CANDIDATES, MAX_CHARACTERS = 50_000, 100  # a commercial tagger knows about 11,000 concepts
+MAX_CANDIDATES = 50_000  # a commercial tagger knows about 11,000 concepts
+MAX_CHARACTERS = 100
 
 _FILE = Path(__file__).with_name("candidates.txt")
 _FREQUENT_WORDS = 1000
@@ -28,11 +29,13 @@ Name = tuple[str, ...]  # of a photo: any folders, and its stem
 
 @dataclass(frozen=True)
 class Candidates:
+    """The candidate topics, and each photo's tags if they came from a file of tags."""
+
     topics: tuple[str, ...]
-    tags: Mapping[Name, Sequence[str]] = field(default_factory=dict)  # an album has its photos'
+    tags: Mapping[Name, Sequence[str]] = field(default_factory=dict)  # by photo
 
     def of(self, story: Story) -> list[str]:
-        """Each photo has the tags of the longest ending of its path that is listed."""
+        """Return the tags of a story's photos. A photo matches the longest listed ending of its path."""
         tags: list[str] = []
         for name in (_name(photo.absolute()) for photo in story.photos):
             tags += next((self.tags[name[at:]] for at in range(len(name)) if name[at:] in self.tags), ())
@@ -40,7 +43,11 @@ class Candidates:
 
 
 def read_candidates(source: str, stories: Iterable[Story] = ()) -> Candidates:
-    """`packaged`, the `frequent` words of these stories, a file of topics, or JSON of photos' tags."""
+    """Read the candidates that `source` names.
+
+    It is "packaged", "frequent" for the commonest words of `stories`, a file of topics, or a JSON file of
+    photos' tags.
+    """
     name = source.strip().lower()
     tags = dict[Name, list[str]]()
     if name == FREQUENT:
@@ -70,7 +77,10 @@ def _frequent(stories: Iterable[Story]) -> list[str]:
 
 
 def _listed(text: str, path: Path) -> list[str]:
-    """Lines or cells, less comments and list markers. Of a table, the column that is headed as topics."""
+    """Return the topics in a file's lines or cells, without comments and list markers.
+
+    Of a table, only the column that is headed as topics is read.
+    """
     lines = (
         _MARKER.sub("", line.lstrip(" ")) for line in text.split("\n") if not line.lstrip().startswith("#")
     )
@@ -88,7 +98,7 @@ def _listed(text: str, path: Path) -> list[str]:
 
 
 def _cells(line: str, path: Path) -> list[str]:
-    """One with no letter, such as a count, is left empty."""
+    """Split a line into lower-case cells. One with no letter, such as a count, is returned empty."""
     try:
         cells = next(csv.reader([one_line(re.sub(r"[;\t|]", ",", line))], skipinitialspace=True))
     except csv.Error as error:
@@ -97,6 +107,7 @@ def _cells(line: str, path: Path) -> list[str]:
 
 
 def _tags(path: Path) -> dict[Name, list[str]]:
+    """Read a JSON file from photos' paths to their tags."""
     tags = defaultdict[Name, list[str]](list)
     for photo, given in read_json(path).items():
         listed = [given] if isinstance(given, str) else given

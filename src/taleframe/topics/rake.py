@@ -1,4 +1,4 @@
-"""The language topic of a story, by RAKE (Rose et al., 2010)."""
+"""Find the language topic of a story, by RAKE (Rose et al., 2010)."""
 
 import re
 from collections import Counter
@@ -16,7 +16,7 @@ _BARE_PLACEHOLDERS = ("location", "organization")
 
 
 def language_topic(passages: Iterable[str], longest: int = LONGEST) -> str:
-    """The best phrase of passages in the scoring form, the earliest of equals. Empty if there is none."""
+    """Return the best phrase of passages in the scoring form, or "". The earliest wins a tie."""
     found = [phrase for passage in passages for phrase in phrases(passage) if len(phrase) <= longest]
     frequency = Counter[str]()
     degree = Counter[str]()
@@ -30,7 +30,7 @@ def language_topic(passages: Iterable[str], longest: int = LONGEST) -> str:
 
 
 def phrases(passage: str) -> Iterator[list[str]]:
-    """The runs of words between punctuation, placeholders and stop words."""
+    """Yield the runs of words between punctuation, placeholders and stop words."""
     run: list[str] = []
     for token in (*passage.split(), "."):
         if _WORD.fullmatch(token) and token not in _stop_words():
@@ -42,5 +42,5 @@ def phrases(passage: str) -> Iterator[list[str]]:
 
 @cache
 def _stop_words() -> frozenset[str]:
-    """Snowball's English list, with its contractions split as the scoring form splits them."""
+    """Return Snowball's English list, with its contractions split as the scoring form splits them."""
     return frozenset([*scoring_form(" ".join(stopwords.get_stopwords("en"))).split(), *_BARE_PLACEHOLDERS])

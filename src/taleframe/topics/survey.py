@@ -1,4 +1,4 @@
-"""The topics of many stories at once."""
+"""Find the topics of many stories at once."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -16,7 +16,7 @@ from taleframe.topics.found import Topics
 from taleframe.topics.rake import language_topic
 from taleframe.topics.visual import DEFAULT_ENCODER, VisualTopics
 
-_REMEDY = "Connect once, or name a local copy with --encoder FOLDER."
+_REMEDY = "Connect once, or name a local copy with `encoder`."
 
 
 def survey(
@@ -29,7 +29,7 @@ def survey(
     captions: bool,
     private: bool,
 ) -> list[Topics]:
-    """Both topics of each story, as far as it has photos and text."""
+    """Return each story's `count` visual topics if it has photos, and its language topic if it has text."""
     visual = {}
     if count:
         name = encoder or DEFAULT_ENCODER
@@ -51,10 +51,10 @@ def survey(
     if not any(each.visual or each.story for each in found):
         raise TaleframeError(
             "There is no story to read, and no photo that can be given a topic. "
-            "Check the photos, --top, and the names in a file of tags."
+            "Check the photos, `top`, and the names in a file of tags."
         )
     if count and (lacking := sum(not each.visual for each in found)):
-        hint = "" if captions else " With --captions, captions stand in for absent photos."
+        hint = "" if captions else " With `captions`, captions stand in for absent photos."
         log.warning("%s of %s stories have no visual topic.%s", f"{lacking:,}", f"{len(found):,}", hint)
     return found
 
@@ -71,21 +71,22 @@ def visual_topics(
     private: bool = False,
     opened: FeatureStore | None = None,
 ) -> dict[str, list[str]]:
-    """By story id, for those that have photos or, with `captions`, captions in their place.
+    """Return the `count` closest topics of each story that has photos, by story id.
 
-    `private` keeps the photos' vectors out of the cache. `opened` is used if it serves this encoder.
+    With `captions`, they stand in for absent photos. `private` keeps the photos' vectors out of the cache.
+    The store `opened` is used if it serves this encoder.
     """
-    pictured = [story for story in stories if has_photos(story)]
-    described = [story for story in stories if captions and has_captions(story) and not has_photos(story)]
-    if not pictured and not described:
+    with_photos = [story for story in stories if has_photos(story)]
+    with_captions = [story for story in stories if captions and has_captions(story) and not has_photos(story)]
+    if not with_photos and not with_captions:
         return {}
     model = load_joint(encoder, runtime, remedy)
     with ExitStack() as stores:
         store = opened if opened and opened.serves(model) else stores.enter_context(FeatureStore(model))
         own = FeatureCache(model) if private else store
         with store.sharing(runtime.processes):
-            seen = from_photos(pictured, own)
-            read = from_captions(described)
+            seen = from_photos(with_photos, own)
+            read = from_captions(with_captions)
             store.fill_texts(view for _, views in read for view in views if isinstance(view, str))
         topics = VisualTopics(candidates, store)
         return {story.id: topics.ranked(story, views, count) for story, views in seen + read}

@@ -1,4 +1,4 @@
-"""The visual topic of an album: the candidate closest, on average, to its photos."""
+"""Find the visual topic of an album: the candidate closest, on average, to its photos."""
 
 from collections.abc import Sequence
 
@@ -14,11 +14,12 @@ DEFAULT_ENCODER = "google/siglip-base-patch16-224"
 
 
 def candidate_vectors(topics: Sequence[str], store: FeatureCache) -> Tensor:
+    """Return the vector of "a photo of TOPIC" for each topic."""
     return store.vectors([f"a photo of {topic}" for topic in topics])
 
 
 class Closeness:
-    """Each candidate's mean cosine to the unit vectors of an album's photos, or of their captions.
+    """Computes each candidate's mean cosine to the unit vectors of an album's photos or captions.
 
     All texts share much of their direction, which would make one vague candidate the closest to every
     caption. So captions and candidates are compared without the candidates' mean.
@@ -36,14 +37,17 @@ class Closeness:
 
 class VisualTopics:
     def __init__(self, candidates: Candidates, store: FeatureCache) -> None:
-        """`store` keeps the vectors of texts. The photos' may lie in another."""
+        """Encode the candidates. `store` keeps the texts' vectors; the photos' may be in another."""
         self._candidates = candidates
         self._store = store
         self._closeness = Closeness(candidate_vectors(candidates.topics, store))
         self._places = {topic: at for at, topic in enumerate(candidates.topics)}
 
     def ranked(self, story: Story, views: Sequence[View], count: int) -> list[str]:
-        """The closest first. With tags, only those of the story's photos compete, and there may be none."""
+        """Return the `count` candidates closest to a story's photos, the closest first.
+
+        With tags, only those of the story's photos compete, and there may be none.
+        """
         is_caption = torch.tensor([isinstance(view, str) for view in views])
         scores = self._closeness(self._store.vectors(views), is_caption)
         topics: Sequence[str] = self._candidates.topics

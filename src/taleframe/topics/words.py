@@ -1,4 +1,4 @@
-"""Which words of a text in the scoring form carry its content."""
+"""Tell content words from function words, in text that is in the scoring form."""
 
 DETERMINERS = frozenset("the a an our my his her their its this that these those some 's".split())
 PREPOSITIONS = frozenset(
@@ -30,19 +30,21 @@ VAGUE = frozenset(
     people person man men woman women guy guys group picture pictures photo photos view views end start
     front top side part look looks looking different young""".split()
 )
-_EMPTY = DETERMINERS | PREPOSITIONS | IRREGULAR_PAST | _OTHER_FUNCTION_WORDS | VAGUE
+_NOT_CONTENT = DETERMINERS | PREPOSITIONS | IRREGULAR_PAST | _OTHER_FUNCTION_WORDS | VAGUE
 
 
 def is_content(word: str) -> bool:
-    return word[0].isalpha() and len(word) > 2 and word not in _EMPTY
+    """Return whether a word has three characters or more, and is neither a function word nor vague."""
+    return word[0].isalpha() and len(word) > 2 and word not in _NOT_CONTENT
 
 
 def is_past(word: str) -> bool:
+    """Return whether a word looks like a verb in the past tense."""
     return word in IRREGULAR_PAST or (len(word) > 4 and word.endswith("ed"))
 
 
 def stem(word: str) -> str:
-    """Enough to match dance, dances, danced and dancing."""
+    """Return a word without its ending, so that dance, dances, danced and dancing match."""
     for ending in ("ing", "ed", "es", "s", "e"):
         if word.endswith(ending) and len(word) - len(ending) >= 3:
             return word.removesuffix(ending)
@@ -50,4 +52,5 @@ def stem(word: str) -> str:
 
 
 def stems(text: str) -> set[str]:
+    """Return the stems of a text's content words."""
     return {stem(word) for word in text.split() if is_content(word)}
