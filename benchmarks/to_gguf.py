@@ -1,5 +1,6 @@
-"""SmolVLM-500M for llama.cpp, in its 8-bit format: python benchmarks/to_gguf.py FOLDER (pip install gguf)
+"""Convert SmolVLM or SmolLM2 to llama.cpp's 8-bit format: python benchmarks/to_gguf.py FOLDER [HUB_ID]
 
+It writes language.gguf and, for a SmolVLM, vision.gguf. The default model is SmolVLM-500M.
 Like `stock.py`, it has tiles off: llama.cpp cuts none when the file gives no size for them.
 """
 
@@ -8,13 +9,14 @@ import sys
 from pathlib import Path
 
 import gguf
-from huggingface_hub import hf_hub_download
+from huggingface_hub import snapshot_download
 from safetensors.torch import load_file
 from stock import NAME
 from tokenizers import Tokenizer
 from transformers import AutoConfig
 
 EIGHT_BITS = gguf.GGMLQuantizationType.Q8_0
+FILES = ["*config.json", "chat_template.json", "tokenizer.json", "model.safetensors"]
 
 
 def write_language(path, source, config, weights):
@@ -80,9 +82,12 @@ def write(file, names, weights):
 
 if __name__ == "__main__":
     out = Path(sys.argv[1])
-    source = Path(hf_hub_download(NAME, "config.json", local_files_only=True)).parent
+    out.mkdir(parents=True, exist_ok=True)
+    model = sys.argv[2] if len(sys.argv) > 2 else NAME
+    source = Path(snapshot_download(model, allow_patterns=FILES))
     config = AutoConfig.from_pretrained(source)
     weights = load_file(source / "model.safetensors")
     seeing = {name: weights.pop(name) for name in list(weights) if "vision" in name or "connector" in name}
-    write_language(out / "language.gguf", source, config.text_config, weights)
-    write_vision(out / "vision.gguf", source, config, seeing)
+    write_language(out / "language.gguf", source, config.get_text_config(), weights)
+    if seeing:
+        write_vision(out / "vision.gguf", source, config, seeing)

@@ -1,0 +1,78 @@
+"""The writer for chat servers, against llama.cpp's server with SmolVLM-256M.
+
+That model is too small to tell a good story, so these tests are of the protocol.
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support.chat_server import llama_server
+from support.pictures import SAMPLES
+
+from taleframe.errors import TaleframeError
+from taleframe.story import Photo
+from taleframe.writers.base import Request, ignore
+from taleframe.writers.server import ServerWriter
+
+pytestmark = pytest.mark.real
+
+KEY = "a-key-for-the-tests"
+PHOTOS = tuple(map(Photo, sorted(SAMPLES.glob("*.jpg"))))
+DESCRIPTIONS = [
+    "A cup of coffee on a red saucer.",
+    "A tabby cat with green eyes.",
+    "A smiling astronaut in an orange suit.",
+    "A white rocket on a launch pad at dusk.",
+    "Galaxies and stars in a black sky.",
+]
+
+
+@pytest.fixture(scope="module")
+def weights(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("gguf") / "smolvlm"
+    script = Path(__file__).parents[1] / "benchmarks" / "to_gguf.py"
+    subprocess.run([sys.executable, script, folder, "HuggingFaceTB/SmolVLM-256M-Instruct"], check=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def address(weights):
+    with llama_server(weights, "--key", KEY, "--threads", 1) as running:
+        yield running
+
+
+@pytest.fixture(autouse=True)
+def key(monkeypatch):
+    monkeypatch.setenv("TALEFRAME_API_KEY", KEY)
+
+
+def describe(photo):
+    return DESCRIPTIONS[PHOTOS.index(photo)]
+
+
+@pytest.mark.parametrize("describer", [None, describe], ids=["photos", "descriptions"])
+def test_five_photos_are_told_and_the_words_stream(address, describer, caplog):
+    writer = ServerWriter(address, None, describer)
+    reports = []
+    story = writer.write(Request(photos=PHOTOS), reports.append)
+    assert len(story.sentences) == 5 and writer.settings({})["model"] == "smolvlm"
+    assert any(word in str(story).lower() for word in ("coffee", "cat", "rocket", "space")), story
+    assert any(len(progress.passages) > progress.done for progress in reports)
+    assert "refused" not in caplog.text
+
+
+def test_a_wrong_key_is_one_line(address, monkeypatch):
+    monkeypatch.setenv("TALEFRAME_API_KEY", "another")
+    with pytest.raises(TaleframeError, match="refused the key"):
+        ServerWriter(address, "smolvlm", describe).write(Request(photos=PHOTOS), ignore)
+
+
+def test_a_text_only_model_and_a_short_context_get_their_remedies(weights, tmp_path):
+    (tmp_path / "language.gguf").symlink_to(weights / "language.gguf")
+    with llama_server(tmp_path, "--context", 256, "--threads", 1) as address:
+        with pytest.raises(TaleframeError, match="Set `send` to descriptions"):
+            ServerWriter(address, None).write(Request(photos=PHOTOS), ignore)
+        with pytest.raises(TaleframeError, match="longer context"):
+            ServerWriter(address, None).write(Request(photos=PHOTOS, captions=("1 2 " * 100,) * 5), ignore)
