@@ -19,7 +19,7 @@ from taleframe import Story, TaleframeError
 from taleframe.topics import candidates
 from taleframe.topics.candidates import read_candidates
 from taleframe.topics.rake import language_topic, phrases
-from taleframe.topics.visual import Closeness
+from taleframe.topics.visual import TopicSimilarity
 
 WEDDING = ["it was their wedding day .", "the wedding was in a tiny stone chapel .", "the day ended ."]
 
@@ -105,7 +105,7 @@ def test_frequent_candidates_are_content_words_by_count():
 def test_the_visual_topic_is_closest_on_average_and_not_to_any_one_photo():
     photos = torch.tensor([[1.0, 0], [0, 1]])
     between = [0.6, 0.8]
-    found = Closeness(torch.tensor([[1.0, 0], between]))(photos, torch.tensor([False, False]))
+    found = TopicSimilarity(torch.tensor([[1.0, 0], between]))(photos, torch.tensor([False, False]))
     assert found.tolist() == pytest.approx([0.5, 0.7])
 
 

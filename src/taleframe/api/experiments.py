@@ -223,6 +223,6 @@ def run_sweep(
 
     def sweep(runtime: Runtime) -> str:
         planned = Sweep(found, user_path(data), user_path(out), trials, runtime, optional_path(features))
-        return planned.listing() if dry_run else planned.carry_out(batch_size)
+        return planned.listing() if dry_run else planned.run(batch_size)
 
     return Runtime.choose(device, precision).run(sweep)

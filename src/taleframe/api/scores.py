@@ -69,7 +69,7 @@ def score(
     from taleframe.metrics.base import Options
     from taleframe.metrics.protocols import Protocol, protocol_for
     from taleframe.metrics.scoring import Scorer
-    from taleframe.metrics.systems import Builder
+    from taleframe.metrics.systems import SystemBuilder
 
     if data is not None and references is not None:
         raise TaleframeError("Both `references` and `data` give the references. Leave one out.")
@@ -89,13 +89,13 @@ def score(
         precision=precision,
     )
     scorer = Scorer(names, options)
-    builder = Builder(punctuation, idf)
+    builder = SystemBuilder(punctuation, idf)
     if source:
         split, human = corpus.read_split(source, split, with_captions="caption-match" in names)
         items = Protocol(chosen, human)
-        systems = builder.from_data(request.told_by(stories, items.ids), items, subset, baselines)
+        systems = builder.from_data(request.read_systems(stories, items.ids), items, subset, baselines)
     else:
-        systems = builder.from_strings(*request.strings_by(stories, references), baselines)
+        systems = builder.from_strings(*request.read_strings(stories, references), baselines)
     tokens = "vist" if punctuation else "vist-no-punctuation"
     settings = {"protocol": chosen, "split": split or "none", "tok": tokens, "idf": idf}
     return scorer.summarise(systems, scorer.measure(systems), settings, resamples, seed, baselines=baselines)

@@ -23,7 +23,7 @@ def read_split(data: Path, split: str | None, with_captions: bool = True) -> tup
     """Return a split's name and stories. The default is VIST's test split, or every row of a stories file."""
     name = split_name(split) if split else "test" if kind_of(data) == "vist" else None
     found = read(data, (name,) if name else None, with_captions)
-    found.require_sound()
+    found.require_usable()
     if not (stories := found.split(name) if name else found.stories):
         raise TaleframeError(
             f"{data} has no story in the split {name!r}. `taleframe check` lists its splits."

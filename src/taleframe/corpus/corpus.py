@@ -36,7 +36,7 @@ class Corpus:
         """Whether it can be used. Faults in a user's own file must be mended; VIST's are skipped."""
         return not self.faults or kind_of(self.path) == "vist"
 
-    def require_sound(self) -> None:
+    def require_usable(self) -> None:
         """Raise the first fault unless it is usable, and warn of any that were skipped."""
         if not self.usable:
             others = f" `taleframe check` lists all {len(self.faults)}." if len(self.faults) > 1 else ""

@@ -63,7 +63,7 @@ def read(path: Path, known: Collection[str]) -> list[SystemStory]:
         raise TaleframeError(f"{path} is a JSON list, which has no ids. Give {SHAPES}.")
     if end < len(text) or {"id", "photos"} <= document.keys():
         found = stories_file.read(path)
-        found.require_sound()
+        found.require_usable()
         if not any(map(str, found.stories)) and not any("sentences" in row.lower() for row in text.split()):
             raise TaleframeError(f"No row of {path} has sentences or text. Run `taleframe generate` first.")
         return [SystemStory.of(story) for story in found.stories]

@@ -17,7 +17,7 @@ from taleframe.text import one_line
 _UNNAMED = "system"
 
 
-def told_by(stories: Any, known: Collection[str]) -> dict[str, list[SystemStory]]:
+def read_systems(stories: Any, known: Collection[str]) -> dict[str, list[SystemStory]]:
     """Return each system's stories, by the system's name.
 
     `stories` is a file, a list of files, a list of `Story`, or a mapping from names to systems. `known` holds
@@ -27,6 +27,10 @@ def told_by(stories: Any, known: Collection[str]) -> dict[str, list[SystemStory]
         listed: list[Any] = [stories] if isinstance(stories, str | os.PathLike | Story) else list(stories)
         if not listed or isinstance(listed[0], Story):
             stories = {_UNNAMED: listed}
+        elif any(isinstance(each, Story) for each in listed):
+            raise TaleframeError(
+                "Give files or a list of Story, not both. A mapping from names can hold each."
+            )
         else:
             stories = dict(zip(_names([user_path(file) for file in listed]), listed, strict=True))
     if not stories:
@@ -34,7 +38,7 @@ def told_by(stories: Any, known: Collection[str]) -> dict[str, list[SystemStory]
     return {one_line(str(name)): _told(str(name), each, known) for name, each in stories.items()}
 
 
-def strings_by(stories: Any, references: Any) -> tuple[dict[str, list[str]], list[list[str]]]:
+def read_strings(stories: Any, references: Any) -> tuple[dict[str, list[str]], list[list[str]]]:
     """Check stories given as strings. Return each system's by name, and each item's references."""
     if isinstance(stories, str | os.PathLike):
         raise TaleframeError("Give a list of stories, or a file together with the data set as `data`.")
@@ -42,7 +46,7 @@ def strings_by(stories: Any, references: Any) -> tuple[dict[str, list[str]], lis
     told = {one_line(str(name)): _strings(each, f"The stories of {name}") for name, each in named.items()}
     if references is None:
         references = [[] for _ in next(iter(told.values()))]
-    if isinstance(references, str | os.PathLike | Mapping):
+    if isinstance(references, str | Mapping) or not isinstance(references, Iterable):
         raise TaleframeError("`references` is a list with those of each story. Give a data set as `data`.")
     human = [_strings([each] if isinstance(each, str) else each, "References") for each in references]
     for name, texts in told.items():
@@ -73,7 +77,7 @@ def _told(name: str, system: Any, known: Collection[str]) -> list[SystemStory]:
         return outputs.read(user_path(system), known)
     if isinstance(system, Mapping):
         return outputs.keyed(list(system.items()), name)
-    listed = list(system)
+    listed = list(system) if isinstance(system, Iterable) else [system]
     if not all(isinstance(story, Story) for story in listed):
         raise TaleframeError(f"With `data`, {name} must be a file, a list of Story, or stories by their ids.")
     return [SystemStory.of(story) for story in listed]

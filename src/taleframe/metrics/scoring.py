@@ -105,7 +105,17 @@ class Scorer:
     def _run(
         self, family: Family, evaluation: Evaluation, names: Sequence[str]
     ) -> list[dict[str, Statistics]]:
-        return list(import_module(f"taleframe.metrics.{family.module}").measure(evaluation, names))
+        """Compute a family's metrics. One with a model goes on with the CPU if an automatic device fails."""
+        measure = import_module(f"taleframe.metrics.{family.module}").measure
+        if not family.model:
+            return list(measure(evaluation, names))
+        from taleframe.runtime.devices import Runtime
+
+        def on(runtime: Runtime) -> list[dict[str, Statistics]]:
+            options = replace(evaluation.options, device=str(runtime.device))
+            return list(measure(replace(evaluation, options=options), names))
+
+        return Runtime.choose(self._options.device, self._options.precision).run(on)
 
     def _attempt(self, names: Sequence[str], work: Callable[[], T]) -> T | None:
         """Return the result of `work`. If it fails, warn, record why for these metrics, and return None."""

@@ -27,7 +27,7 @@ _CONSTANT_STORY = (
 _PUNCTUATION = frozenset("'' ' `` ` . ? ! , : - -- ... ;".split())  # what the COCO tokeniser deletes
 
 
-class Builder:
+class SystemBuilder:
     """Makes the `System` objects that metrics take. `punctuation` and `idf` are as for `taleframe.score`."""
 
     def __init__(self, punctuation: bool, idf: str) -> None:

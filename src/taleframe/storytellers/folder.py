@@ -18,7 +18,7 @@ from taleframe.encoders.base import PooledEncoder
 from taleframe.encoders.open_clip import SCHEME
 from taleframe.errors import TaleframeError, first_line, one_of, require_format
 from taleframe.files import read_json, write_atomically
-from taleframe.runtime.hub import fetch
+from taleframe.runtime.hub import PINNED_REVISIONS, fetch
 from taleframe.settings import Settings
 
 if TYPE_CHECKING:
@@ -126,9 +126,11 @@ class Identity(Settings):
     def require(self, trained_on: str, loaded: str, fingerprint: str) -> None:
         """Refuse a model that was `loaded` in this one's place, unless it has the same weights."""
         if fingerprint != self.fingerprint:
+            revision = PINNED_REVISIONS.get(loaded)  # the cache holds only a later one
+            remedy = f"Run `hf download {loaded} --revision {revision}`" if revision else "Use the first"
             raise TaleframeError(
                 f"The model was trained on {trained_on} [{self.fingerprint}], but {loaded} [{fingerprint}] "
-                "has other weights. Use the first."
+                f"has other weights. {remedy}."
             )
 
 

@@ -43,7 +43,7 @@ def gather(systems: Any, data: Path, split: str | None) -> list[SequenceStories]
     human = {key: SystemStory(key, _passages(own[0]), own[0].photos) for key, own in sequences.items.items()}
     files, with_human = _without_human(systems)
     told = {HUMAN: human} if with_human else {}
-    for name, own in request.told_by(files, sequences.ids).items() if files else ():
+    for name, own in request.read_systems(files, sequences.ids).items() if files else ():
         if name in told:
             raise TaleframeError(f"Two systems are named {name}. Rename the file.")
         told[name] = _by_sequence(own, name, sequences, albums)

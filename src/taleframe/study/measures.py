@@ -8,7 +8,7 @@ from taleframe.errors import TaleframeError
 from taleframe.metrics import LABELS
 from taleframe.metrics.base import Item, Options
 from taleframe.metrics.scoring import Scorer
-from taleframe.metrics.systems import Builder
+from taleframe.metrics.systems import SystemBuilder
 from taleframe.study.analysis import Measures
 from taleframe.study.folder import Study, photo_path
 from taleframe.study.material import SequenceStories
@@ -47,7 +47,7 @@ def measure(
         replace(
             own, items=[_with_photos(i, own.name, each) for i, each in zip(own.items, rated, strict=True)]
         )
-        for own in Builder(True, "split").from_strings(told, [each.references for each in rated], False)
+        for own in SystemBuilder(True, "split").from_strings(told, [each.references for each in rated], False)
     ]
     scorer = Scorer(metrics, options)
     settings = dict.fromkeys(("protocol", "split", "tok", "idf"), "")

@@ -39,7 +39,7 @@ class TrainedRun:
     @property
     def may_ignore_photos(self) -> bool:
         """Return whether the shuffle test ran, and shuffled photos did not clearly raise the loss."""
-        return self.shuffle_test is not None and not self.shuffle_test.clear
+        return self.shuffle_test is not None and not self.shuffle_test.passed
 
 
 def write(folder: Path, grid: Grid, found: Sequence[Results], runs: Sequence[TrainedRun]) -> str:
@@ -148,7 +148,7 @@ def _runs(runs: Sequence[TrainedRun]) -> str:
                 f"{test.loss:.3f}",
                 f"{test.shuffled:.3f}",
                 rise,
-                "yes" if test.clear else f"no: it {_MAY_IGNORE_PHOTOS}",
+                "yes" if test.passed else f"no: it {_MAY_IGNORE_PHOTOS}",
             ]
         rows.append([for_markdown(run.name), f"`runs/{run.folder}`", *cells])
     return tables.markdown_rows(rows)

@@ -13,7 +13,7 @@ from taleframe.metrics.base import Options, Statistics
 from taleframe.metrics.protocols import Protocol
 from taleframe.metrics.results import Scores
 from taleframe.metrics.scoring import Outcome, Scorer
-from taleframe.metrics.systems import Builder
+from taleframe.metrics.systems import SystemBuilder
 from taleframe.sweep.grid import Grid
 from taleframe.sweep.trials import Trial
 
@@ -37,7 +37,9 @@ def score(
     scorer = Scorer(trial.metrics(grid.metrics), options)
     seeds = grid.file.seeds
     named = {f"{row.name}, seed {seed}": files[row.name, seed] for row in grid.rows for seed in seeds}
-    systems = Builder(True, "split").from_data(request.told_by(named, protocol.ids), protocol, True, False)
+    systems = SystemBuilder(True, "split").from_data(
+        request.read_systems(named, protocol.ids), protocol, True, False
+    )
     outcomes = scorer.measure(systems)
     settings = {"protocol": options.protocol, "split": split, "tok": "vist", "idf": "split"}
     rows = [replace(systems[at * len(seeds)], name=row.name) for at, row in enumerate(grid.rows)]

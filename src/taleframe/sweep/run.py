@@ -70,7 +70,7 @@ class Sweep:
         sets = " and ".join(f"{len(t.stories):,} {t.split} sequences from {t.name}" for t, _ in self._trials)
         return "\n".join([*lines, f"Runs: {runs}. Stories files: {told}, on {sets}.", ""])
 
-    def carry_out(self, batch_size: int) -> str:
+    def run(self, batch_size: int) -> str:
         """Train, generate and score whatever is unfinished, and return the report.
 
         Several commands can share a folder, and each takes the runs that are free.

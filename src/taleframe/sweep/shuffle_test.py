@@ -31,7 +31,7 @@ class ShuffleTest:
     high: float
 
     @property
-    def clear(self) -> bool:
+    def passed(self) -> bool:
         return self.low > 0
 
 

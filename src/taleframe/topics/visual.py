@@ -18,7 +18,7 @@ def candidate_vectors(topics: Sequence[str], store: FeatureCache) -> Tensor:
     return store.vectors([f"a photo of {topic}" for topic in topics])
 
 
-class Closeness:
+class TopicSimilarity:
     """Computes each candidate's mean cosine to the unit vectors of an album's photos or captions.
 
     All texts share much of their direction, which would make one vague candidate the closest to every
@@ -40,7 +40,7 @@ class VisualTopics:
         """Encode the candidates. `store` keeps the texts' vectors; the photos' may be in another."""
         self._candidates = candidates
         self._store = store
-        self._closeness = Closeness(candidate_vectors(candidates.topics, store))
+        self._closeness = TopicSimilarity(candidate_vectors(candidates.topics, store))
         self._places = {topic: at for at, topic in enumerate(candidates.topics)}
 
     def ranked(self, story: Story, views: Sequence[View], count: int) -> list[str]:

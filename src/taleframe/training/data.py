@@ -21,7 +21,7 @@ _FEWEST_ALBUMS_TO_HOLD_OUT = 20
 def train_and_validation(data: Path) -> tuple[list[Story], list[Story]]:
     """Rows of any other split, such as `test`, are never used."""
     found = corpus.read(data, ("train", "val"))
-    found.require_sound()
+    found.require_usable()
     wanted = found.split("train", "", "val")
     told = [story for story in wanted if story.sentences and all(map(str.strip, story.sentences))]
     usable = {story.id for story in told if has_captions(story) or has_photos(story)}

@@ -25,7 +25,7 @@ from taleframe.storytellers.tarn.lexicon import FIRST_WORD, UNKNOWN, Lexicon
 from taleframe.storytellers.tarn.network import Network, warm_start
 from taleframe.storytellers.tarn.stepper import TarnStepper
 from taleframe.topics.candidates import PACKAGED, read_candidates
-from taleframe.topics.visual import Closeness, candidate_vectors
+from taleframe.topics.visual import TopicSimilarity, candidate_vectors
 
 
 class Tarn(Storyteller):
@@ -137,7 +137,7 @@ class Tarn(Storyteller):
     def topics(self, prompts: Sequence[Prompt]) -> list[str]:
         if not self._topics:
             return super().topics(prompts)
-        closeness = Closeness(self.topic_vectors)
+        closeness = TopicSimilarity(self.topic_vectors)
         scores = (closeness(*self._vectors(prompt.views)) for prompt in prompts)
         return [self._topics[int(own.argmax())].capitalize() for own in scores]
 
