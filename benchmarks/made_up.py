@@ -19,7 +19,9 @@ ZIPF = list(accumulate(1 / rank for rank in range(1, len(WORDS) + 1)))
 class RandomFeatures:
     """As wide as CLIP RN50x4."""
 
-    name = identity = fingerprint = "random"
+    name = "random"
+    identity = name
+    fingerprint = name
     side = 32
     batch_size = 512
     width = 640

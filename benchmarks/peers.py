@@ -65,7 +65,8 @@ def generate(options, folder):
     common = ["generate", "--model", "prefix", "--data", str(options.data), "--limit", str(options.limit)]
     measure([*TALEFRAME, *common, "-o", str(folder / "first.jsonl")])  # it fills the feature store
     for decoder in ("beam", "contrastive"):
-        ours, whole, theirs = files = [folder / f"{decoder}-{number}.jsonl" for number in range(3)]
+        files = [folder / f"{decoder}-{number}.jsonl" for number in range(3)]
+        ours, whole, theirs = files
         asked = [*common, "--decoder", decoder, "-o"]
         yield {
             f"taleframe, {decoder}": [*TALEFRAME, *asked, str(ours)],

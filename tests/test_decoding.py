@@ -13,7 +13,8 @@ from taleframe.decoding.settings import Decoding
 from taleframe.decoding.stepping import CausalStepper, Step, Vocabulary
 from taleframe.decoding.transformer import Transformer
 
-SIZE, END = 12, 0  # so few tokens that passages end at many lengths
+SIZE = 12
+END = 0  # so few tokens that passages end at many lengths
 VOCABULARY = Vocabulary(["", ".", *(f" w{n}" for n in range(2, SIZE))], END)
 CONTEXTS = [[(3 * album + n) % (SIZE - 1) + 1 for n in range(1 + 2 * album)] for album in range(8)]
 LENGTHS = [3, 1, 2, 3, 2, 3, 1, 3]

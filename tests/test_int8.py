@@ -57,7 +57,8 @@ def test_a_product_survives_outliers_and_rows_of_any_size(tmp_path):
     weight = torch.randn(40, 192)
     bias = torch.randn(40) / 1e3
     rows = torch.randn(4, 192)
-    rows[:, 7], weight[:, 7] = 60, 0  # rounded as they are, the others would be a seventh off
+    rows[:, 7] = 60  # rounded as they are, the others would be a seventh off
+    weight[:, 7] = 0
     rows *= torch.tensor([[1], [1e3], [1e-3], [0]])
     graph = Graph()
     graph.save(tmp_path / "g.onnx", {"rows": torch.float32}, [graph.linear("rows", weight, bias)])

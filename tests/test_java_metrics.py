@@ -27,7 +27,7 @@ def test_rank_meteor_agrees_with_pycocoevalcap():
     texts = [" ".join(chance.choices(words, k=chance.randint(1, 14))) for _ in range(120)]
     stories = texts[:40]
     references = [texts[40 + 2 * at : 42 + 2 * at] for at in range(40)]
-    stories[0], stories[1] = references[0][1], "zebra"  # a perfect match, and none
+    stories[:2] = [references[0][1], "zebra"]  # a perfect match, and none
     whole, each = Meteor().compute_score(dict(enumerate(references)), {i: [s] for i, s in enumerate(stories)})
     ours = score(stories, references, metrics="meteor-rank")["meteor-rank"]
     assert [ours.value, *ours.items.values()] == pytest.approx([100 * value for value in (whole, *each)])

@@ -229,7 +229,7 @@ def test_readers_meet_no_invented_name_and_no_word_twice_in_a_passage():
     bans = Bans(Vocabulary(pieces, 0))
     log_probs = torch.zeros(len(pieces))
     assert [pieces[token] for token in bans.invented_names(Prompt((), "lisbon trip"))] == [" L", " Paris"]
-    bans.echoes(Hypothesis(Row(0), (1, 4)), log_probs)
+    bans.repeated_words(Hypothesis(Row(0), (1, 4)), log_probs)
     assert log_probs.isinf().nonzero().flatten().tolist() == [1, 2, 3]
 
 
@@ -243,5 +243,5 @@ def test_only_captions_get_noise_and_only_in_training():
     bridge = Bridge(4096, noise=0.5, memory=0, memory_share=1)
     vectors = torch.zeros(2, 4096)
     is_caption = torch.tensor([True, False])
-    assert bridge.blur(vectors, is_caption).norm(dim=1).tolist() == pytest.approx([0.5, 0], abs=0.03)
-    assert not bridge.eval().blur(vectors, is_caption).any()
+    assert bridge.add_noise(vectors, is_caption).norm(dim=1).tolist() == pytest.approx([0.5, 0], abs=0.03)
+    assert not bridge.eval().add_noise(vectors, is_caption).any()

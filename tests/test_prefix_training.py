@@ -303,24 +303,26 @@ def test_a_voice_is_refused(small, tmp_path, command):
 
 
 def cues_of(monkeypatch):
-    cues = []
-    cue = Prefix._cue
-    monkeypatch.setattr(Prefix, "_cue", lambda *given: cues.append(cue(*given)) or cues[-1])
-    return cues
+    conditions = []
+    condition = Prefix._condition
+    monkeypatch.setattr(
+        Prefix, "_condition", lambda *given: conditions.append(condition(*given)) or conditions[-1]
+    )
+    return conditions
 
 
 def test_the_album_text_is_the_same_in_training_and_in_telling(data, frozen, tmp_path, monkeypatch):
     description = "We rowed. " + "so " * 70  # the authors' code cuts this one only when telling
     row = read_rows(data)[0] | {"title": "Lake", "description": description}
     own = write_rows(data.with_name("described.jsonl"), [row])
-    cues = cues_of(monkeypatch)
+    conditions = cues_of(monkeypatch)
     run = train("prefix-paper", own, tmp_path / "run", frozen, train__epochs=1, **PAPER)
-    assert cues[0].context == f"Lake. {description.strip()}"
-    trained_on = cues[0]
-    cues[:] = []
+    assert conditions[0].context == f"Lake. {description.strip()}"
+    trained_on = conditions[0]
+    conditions[:] = []
     (story,) = taleframe.generate(run, data=own, out=tmp_path / "told.jsonl")
-    assert cues[0].context == trained_on.context
-    assert [cue.context for cue in cues[1:]] == list(story.sentences[:-1])
+    assert conditions[0].context == trained_on.context
+    assert [condition.context for condition in conditions[1:]] == list(story.sentences[:-1])
 
 
 def test_a_model_for_readers_learns_titles_and_no_placeholder_or_slur(

@@ -12,7 +12,8 @@ import taleframe
 pytestmark = pytest.mark.real
 
 PHOTOS = sorted(SAMPLES.glob("*.jpg"))
-WE, I = {"we", "us", "our"}, {"i", "me", "my"}  # noqa: E741
+WE = {"we", "us", "our"}
+I = {"i", "me", "my"}  # noqa: E741
 
 
 @pytest.fixture(scope="module")

@@ -32,7 +32,8 @@ SENTENCES = st.lists(st.sampled_from("a b c d .".split()), min_size=1, max_size=
 class Compass:
     """Gives a text the direction of its last word, so that each cosine is known."""
 
-    name = identity = "compass"
+    name = "compass"
+    identity = name
     calls = 0
     batch_size = 1
 

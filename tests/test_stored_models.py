@@ -25,7 +25,8 @@ class Counting:
     side = 16
 
     def __init__(self, name="mean", stop_after=None, batch_size=1):
-        self.name = self.identity = name
+        self.name = name
+        self.identity = name
         self.batch_size = batch_size
         self.batches = []
         self.calls = 0

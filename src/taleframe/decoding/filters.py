@@ -18,6 +18,7 @@ _CLOSING = (".", "!", "?")
 
 
 def filters_for(settings: Decoding, vocabulary: Vocabulary) -> list[Filter]:
+    """Return the filters that these settings turn on."""
     filters: list[Filter] = []
     if settings.min_tokens:
         filters.append(MinimumLength(settings.min_tokens, vocabulary.end))
@@ -34,6 +35,8 @@ def filters_for(settings: Decoding, vocabulary: Vocabulary) -> list[Filter]:
 
 
 class Banned:
+    """Forbids each album's own tokens."""
+
     def __init__(self, tokens_by_album: Sequence[Sequence[int]]) -> None:
         self._tokens = [torch.tensor(tokens, dtype=torch.long) for tokens in tokens_by_album]
 
@@ -42,6 +45,8 @@ class Banned:
 
 
 class MinimumLength:
+    """Forbids the end of a passage that is too short."""
+
     def __init__(self, tokens: int, end: int) -> None:
         self._tokens = tokens
         self._end = end
@@ -52,7 +57,7 @@ class MinimumLength:
 
 
 class NoRepeatInPassage:
-    """No run of n tokens twice in one passage."""
+    """Forbids a run of n tokens twice in one passage."""
 
     def __init__(self, n: int) -> None:
         self._n = n
@@ -66,7 +71,7 @@ class NoRepeatInPassage:
 
 
 class NoRepeatInStory:
-    """No run of n words twice in a story, and no passage twice.
+    """Forbids a run of n words, or a passage, twice in a story.
 
     Only a word's first token is ever forbidden: forbidding a later one would force a misspelling. The
     start of a passage counts as a word, so with n = 3 no two passages open with the same two words.
@@ -103,7 +108,7 @@ class NoRepeatInStory:
 
 
 class VariedOpening:
-    """At most n passages in a row open with the same token."""
+    """Lets at most n passages in a row open with the same token."""
 
     def __init__(self, n: int) -> None:
         self._n = n
@@ -115,7 +120,7 @@ class VariedOpening:
 
 
 class OtherThan:
-    """The passage of one row opens with other words than any of its versions that were turned down.
+    """Makes the passage of one row open with other words than any of its versions that were turned down.
 
     It goes by the text, since a passage that comes back as text may split into other tokens.
     """
@@ -142,12 +147,12 @@ class OtherThan:
 
 
 def _letters(text: str) -> str:
-    """Only those that a token holds whole. An accented one may be split into bytes."""
+    """Keep only ASCII letters and digits, since a token may hold half of any other."""
     return re.sub(r"[^a-z0-9]", "", text)
 
 
 class WholePassage:
-    """A passage ends after closing punctuation, and is steered to a stop before the token limit."""
+    """Ends a passage only after closing punctuation, and steers it to a stop before the token limit."""
 
     def __init__(self, settings: Decoding, vocabulary: Vocabulary) -> None:
         self._end = vocabulary.end

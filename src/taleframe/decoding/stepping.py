@@ -84,12 +84,12 @@ class LanguageModel(Protocol):
     size: int  # of its vocabulary
 
     def embed(self, pieces: Sequence[Piece]) -> list[Tensor]:
-        """One (positions, width) tensor for each piece."""
+        """Return one (positions, width) tensor for each piece."""
 
     def advance(
         self, past: Layers, inputs: Tensor, positions: Tensor, mask: Tensor
     ) -> tuple[Tensor, Tensor, Layers]:
-        """The last position's logits, the new positions' final states, and the past with them added.
+        """Return the last position's logits, the new positions' final states, and the past with them added.
 
         `inputs` is (rows, new positions, width). `mask` covers the past too, and is False at padding.
         """
@@ -163,7 +163,7 @@ class CausalStepper:
             self._state = self._state.select(rows)
 
     def _shared(self, album: int, pieces: Sequence[Piece]) -> tuple[int, list[int]]:
-        """The earlier row with the longest common beginning, and where its common pieces end."""
+        """Return the earlier row with the longest common beginning, and where its common pieces end."""
         best: tuple[int, list[int]] = (0, [])
         for source, earlier in enumerate(self._cached):
             if earlier.album == album:
@@ -188,7 +188,7 @@ _PLAUSIBLE = math.log(0.1)
 
 
 class GuidedStepper:
-    """Runs a blind twin beside each row: log p + weight x (log p - log p without the photo)."""
+    """Guidance: runs each row again without its photo, and adds weight x (log p - log p without it)."""
 
     def __init__(self, stepper: Stepper, weight: float) -> None:
         self._stepper = stepper

@@ -24,7 +24,7 @@ class Transformer(nn.Module):
         self.size: int = head.out_features
 
     def recompute_activations(self) -> None:
-        """The library's own switch acts only in training mode, which would turn GPT-2's dropout on."""
+        """Checkpoint each layer. The library's own switch needs training mode, which turns dropout on."""
         for layer in self.body.modules():
             if isinstance(layer, GradientCheckpointingLayer):
                 layer.forward = partial(checkpoint, layer.forward, use_reentrant=False)
@@ -48,7 +48,7 @@ class Transformer(nn.Module):
     def read(
         self, sequences: Sequence[Sequence[Piece]], scored: Sequence[Sequence[int]]
     ) -> tuple[list[Tensor], list[Tensor]]:
-        """For each sequence, the differentiable log-probabilities of its tokens at the indices `scored`.
+        """Return the differentiable log-probabilities of each sequence's tokens at the indices `scored`.
 
         With them come the final-layer states that predict those tokens, each (scored tokens, width).
         """
@@ -69,7 +69,7 @@ class Transformer(nn.Module):
         return list((-losses).split(sizes)), list(states.split(sizes))
 
     def _packed(self, inputs: Sequence[Tensor]) -> tuple[Tensor, list[int]]:
-        """The final-layer states of all inputs as (positions, width), and where each input's begin.
+        """Return the final states of all inputs as (positions, width), and where each input's begin.
 
         Short inputs share rows, since padding each to the longest would double the work.
         """
@@ -96,7 +96,7 @@ class Transformer(nn.Module):
 
 
 def _cache_of(layers: Layers) -> DynamicCache:
-    """A cache over these very tensors. Given them directly, the constructor would copy each."""
+    """Make a cache over these very tensors. Given them directly, the constructor would copy each."""
     cache = DynamicCache((keys[:, :, :0], values[:, :, :0]) for keys, values in layers)
     for layer, (keys, values) in zip(cache.layers, layers, strict=True):
         assert isinstance(layer, DynamicLayer)

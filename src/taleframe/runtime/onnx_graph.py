@@ -19,7 +19,7 @@ _MICROSOFT = "com.microsoft"
 
 
 class Graph:
-    """A value is known by its name. A tensor that is given in its place becomes a constant."""
+    """A graph being built. A value goes by its name, and a tensor in its place becomes a constant."""
 
     def __init__(self) -> None:
         self._nodes = list[onnx.NodeProto]()
@@ -42,7 +42,7 @@ class Graph:
         return self.ops("Split", len(sizes), value, torch.tensor(sizes), axis=-1)
 
     def linear(self, rows: str, weight: Tensor, bias: Tensor | None = None) -> str:
-        """(rows, in) to (rows, out). Each row has a scale of its own, so none depends on another.
+        """Add a product from (rows, in) to (rows, out). Each row has its own scale, so none affects another.
 
         A few of a transformer's activations are a hundred times the rest, which rounding would then erase.
         So both sides are first turned by one rotation that spreads them (QuaRot, Ashkboos et al., 2024).

@@ -28,7 +28,7 @@ _BATCH_POSITIONS = 1024  # GPT-2's logits for them take 200 MB
 
 @contextmanager
 def loading(name: str, folder: Path) -> Iterator[None]:
-    """Without the library's bar and remarks, and with one line for a damaged file."""
+    """Hide the library's bar and remarks, and raise one line for a damaged file."""
     verbosity = transformers_logging.get_verbosity()
     had_bar = transformers_logging.is_progress_bar_enabled()
     transformers_logging.set_verbosity(logging.ERROR)
@@ -46,7 +46,7 @@ def loading(name: str, folder: Path) -> Iterator[None]:
 
 
 def load_frozen(kind: Any, name: str, folder: Path, runtime: Runtime) -> Any:
-    """The model in a folder that `fetch` gave, as the transformers class `kind`."""
+    """Load the model in a folder that `fetch` gave, as the transformers class `kind`."""
     with loading(name, folder):
         model, report = kind.from_pretrained(
             folder,
@@ -64,6 +64,8 @@ def load_frozen(kind: Any, name: str, folder: Path, runtime: Runtime) -> Any:
 
 @dataclass(frozen=True)
 class TextModel:
+    """A frozen model of text, with its tokenizer."""
+
     model: Any
     tokenizer: Any
     folder: Path
@@ -101,7 +103,7 @@ class TextModel:
     def tokenise(
         self, texts: Sequence[str], limit: int | None = None, **options: Any
     ) -> tuple[Any, list[bool]]:
-        """Each text's ids, and whether it was cut. The tokenizer cuts it, and keeps its end token."""
+        """Return each text's ids, and whether it was cut. A cut text keeps its end token."""
         limit = limit or self.limit
         ids, longer = (
             self.tokenizer(list(texts), truncation=True, max_length=most, **options)["input_ids"]
@@ -111,7 +113,7 @@ class TextModel:
 
 
 def batches(lengths: Sequence[int]) -> Iterator[list[int]]:
-    """Indices, with texts of like length together."""
+    """Yield batches of indices, with texts of like length together."""
     batch: list[int] = []
     for at in sorted(range(len(lengths)), key=lengths.__getitem__):
         if batch and (len(batch) + 1) * lengths[at] > _BATCH_POSITIONS:
@@ -123,7 +125,7 @@ def batches(lengths: Sequence[int]) -> Iterator[list[int]]:
 
 
 def padded(rows: Sequence[Sequence[int]], pad: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """Ids padded on the right, and their mask. Both are (rows, longest)."""
+    """Return the ids padded on the right, and their mask. Both are (rows, longest)."""
     lengths = torch.tensor([len(row) for row in rows], device=device)
     longest = int(lengths.max())
     ids = torch.tensor([[*row, *[pad] * (longest - len(row))] for row in rows], device=device)
@@ -136,7 +138,7 @@ _RECORDED = ("size", "crop_size", "crop_pct", "do_center_crop", "resample", "ima
 def load_processor(
     name: str, folder: Path, recorded: Mapping[str, Any] | None
 ) -> tuple[Any, dict[str, Any], dict[str, Any]]:
-    """The processor, the settings that a model folder records, and all of them. `recorded` ones hold."""
+    """Return the image processor, the settings to record, and all its settings. `recorded` ones win."""
     given = read_json(folder / "preprocessor_config.json") | dict(recorded or {})
     settings = {key: given[key] for key in _RECORDED if key in given}
     with loading(name, folder):

@@ -39,11 +39,12 @@ class Bridge(nn.Module):
         return bool(self.caption_mean.any() or self.photo_mean.any())
 
     def sample(self, items: Sequence[View], store: FeatureCache) -> Tensor:
-        """The unit vectors of as many of them as fitting needs."""
+        """Return the unit vectors of a sample that is large enough for fitting."""
         some = random.Random(0).sample(items, min(len(items), FITTING_SAMPLE))
         return normalize(store.vectors(some), dim=-1).to(self.memory.device) if some else torch.zeros(0)
 
     def fit_to(self, views: Iterable[View], store: FeatureCache) -> None:
+        """Fit to a sample of these photos and captions."""
         distinct = list(dict.fromkeys(views))
         captions = [view for view in distinct if isinstance(view, str)]
         photos = [view for view in distinct if not isinstance(view, str)]
@@ -64,15 +65,15 @@ class Bridge(nn.Module):
             )
 
     def forward(self, vectors: Tensor, is_caption: Tensor) -> Tensor:
-        """Unit vectors (batch, width) of either kind, in one space."""
+        """Map the (batch, width) unit vectors of photos and of captions into one space."""
         photos = normalize(vectors - self.photo_mean, dim=-1)
         if self.memory.any():
             share = self._memory_share if self.photo_mean.any() else 1.0
             photos = normalize(photos.lerp(self._project(vectors), share), dim=-1)
         return normalize(vectors - self.caption_mean, dim=-1).where(is_caption[:, None], photos)
 
-    def blur(self, vectors: Tensor, is_caption: Tensor) -> Tensor:
-        """A caption says exactly what a photo only suggests, so training reads it through noise."""
+    def add_noise(self, vectors: Tensor, is_caption: Tensor) -> Tensor:
+        """Add noise to captions in training, since one says exactly what a photo only suggests."""
         if not self.training or not self._noise:
             return vectors
         return vectors + torch.randn_like(vectors) * is_caption[:, None] * self._noise / math.sqrt(
@@ -87,7 +88,7 @@ class Bridge(nn.Module):
 
 
 def _cluster(vectors: Tensor, count: int) -> Tensor:
-    """The means of up to `count` clusters, by k-means on the cosine."""
+    """Return the means of up to `count` clusters, by k-means on the cosine."""
     centres = vectors[torch.linspace(0, len(vectors) - 1, min(count, len(vectors))).long()]
     for _ in range(_CLUSTERING_ROUNDS):
         nearest = torch.cat([(some @ normalize(centres, dim=-1).T).argmax(1) for some in vectors.split(1024)])

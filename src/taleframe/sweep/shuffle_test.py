@@ -13,7 +13,7 @@ from taleframe.metrics.base import Statistics
 from taleframe.metrics.significance import Resampler, interval
 from taleframe.story import Story
 from taleframe.storytellers.base import Example, Prompt, Storyteller
-from taleframe.storytellers.style.selection import drawn
+from taleframe.storytellers.style.selection import random_subset
 from taleframe.training.data import StoryEncoder
 from taleframe.writers.generation import voice_for
 from taleframe.writers.trained import TrainedWriter
@@ -37,7 +37,9 @@ class ShuffleTest:
 
 def measure(writer: TrainedWriter, validation: Sequence[Story]) -> ShuffleTest | None:
     """Run the test, unless there are too few validation stories to exchange photos."""
-    stories = [replace(story, voice=voice_for(writer, story)) for story in drawn(validation, _STORIES)]
+    stories = [
+        replace(story, voice=voice_for(writer, story)) for story in random_subset(validation, _STORIES)
+    ]
     return writer.run(partial(_compare, stories))
 
 

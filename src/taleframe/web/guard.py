@@ -25,7 +25,7 @@ _HEADERS = {
 
 @dataclass(frozen=True)
 class AllowedHosts:
-    """Under which names the server answers. Any other may be a stranger's, pointed at this machine."""
+    """The names that the server answers to. Any other may be a stranger's, pointed at this machine."""
 
     names: frozenset[str]
     open: bool  # to a network, directly or through a proxy
@@ -46,7 +46,7 @@ def refusal(status: int, message: str, headers: Mapping[str, str] | None = None)
 
 
 class Guard:
-    """Paths that begin with `private` need the token, if there is one. `uploads` has limits by path."""
+    """Middleware. Paths that begin with `private` need any token, and `uploads` has size limits by path."""
 
     def __init__(
         self, app: ASGIApp, hosts: AllowedHosts, token: str, private: str, uploads: Mapping[str, int]

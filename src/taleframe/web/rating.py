@@ -62,7 +62,7 @@ def opened(folder: Path, hosts: server.AllowedHosts, patience: float) -> Iterato
 
 
 def _routes(folder: Path, study: Study, store: Store, patience: float) -> APIRouter:
-    """All are `async`, which keeps the store to one thread. None takes over a few milliseconds."""
+    """Make the routes. All are quick and `async`, which keeps the store to one thread."""
     routes = APIRouter()
     texts = read_texts(folder / layout.TEXTS).model_dump()
     figures = {"{stories}": len(study.lists[0]), "{minutes}": math.ceil(store.steps * _SECONDS_A_STORY / 60)}
@@ -80,7 +80,7 @@ def _routes(folder: Path, study: Study, store: Store, patience: float) -> APIRou
 
     @routes.post("/api/visit")
     async def visit(asked: Visit) -> Json:
-        """Nothing is stored before consent."""
+        """Return what this rater should see next. Nothing is stored before consent."""
         if not asked.consent and not store.known(asked.participant):
             return {"page": "full" if store.free_list(patience) is None else "consent"}
         rater = store.join(asked.participant, asked.session, patience)

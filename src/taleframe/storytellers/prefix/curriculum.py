@@ -13,7 +13,7 @@ CONTRAST = "contrast"
 
 
 def next_stage(done: Sequence[Epoch], settings: DataSettings, epochs: int) -> str | None:
-    """The corpus changes when its validation loss stops falling. None ends the run."""
+    """Return the next stage, or None at the end. The corpus changes when its loss stops falling."""
     last_stage = max(0, epochs - settings.contrast_from)
     contrasted = sum(epoch.stage == CONTRAST for epoch in done)
     if contrasted or len(done) >= epochs - last_stage:
@@ -35,7 +35,7 @@ def next_stage(done: Sequence[Epoch], settings: DataSettings, epochs: int) -> st
 
 
 def reachable(settings: DataSettings, epochs: int) -> set[str]:
-    """The stages that a run may come to, whatever its losses."""
+    """Return the stages that a run may come to, whatever its losses."""
     early = min(epochs, settings.contrast_from)
     opens_with_captions = settings.curriculum and settings.begin_with == CAPTIONS
     possible = {
@@ -47,7 +47,7 @@ def reachable(settings: DataSettings, epochs: int) -> set[str]:
 
 
 def _is_best(done: Sequence[Epoch]) -> bool:
-    """Whether the last epoch set its corpus's best loss. With nothing held out, every epoch does."""
+    """Return whether the last epoch set its corpus's best loss. With nothing held out, every epoch does."""
     *earlier, last = done
     losses = [e.validation_loss for e in earlier if e.stage == last.stage and e.validation_loss is not None]
     return last.validation_loss is None or last.validation_loss < min(losses, default=math.inf)

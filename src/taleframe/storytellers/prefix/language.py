@@ -22,6 +22,8 @@ _ROUND_SIZE = 64
 
 
 class Language:
+    """A frozen GPT-2 with its tokenizer."""
+
     def __init__(self, name: str, runtime: Runtime, remedy: str, megabytes: int | None = None) -> None:
         loaded = TextModel.load(AutoModelForCausalLM, name, runtime, remedy, megabytes)
         if (kind := loaded.model.config.model_type) != "gpt2":
@@ -51,7 +53,7 @@ class Language:
 
 @torch.no_grad()
 def _head(original: nn.Linear) -> nn.Linear:
-    """An output layer with the same probabilities that also suits bfloat16.
+    """Return an output layer with the same probabilities that also suits bfloat16.
 
     GPT-2's logits lie near -100, where bfloat16 has steps of 0.5; without their common part they lie near 0.
     Rows that can never win round the size up, which doubles the speed of the matrix product.

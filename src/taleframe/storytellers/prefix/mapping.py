@@ -43,7 +43,7 @@ class Mapping(nn.Module):
 
 
 class _Layer(nn.Module):
-    """torch's own Transformer layer cannot leave the biases off the queries, keys and values alone."""
+    """A Transformer layer with no bias on its queries, keys and values, which torch's own cannot be."""
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()

@@ -25,7 +25,7 @@ _OPTIONAL = ("mapping.context.weight", "context_mean", "marks", "ending")
 
 
 @dataclass(frozen=True)
-class Cue:
+class Condition:
     """What one passage is written from."""
 
     view: View
@@ -55,27 +55,35 @@ class Network(nn.Module):
     def vectors(self, items: Sequence[View], store: FeatureCache) -> Tensor:
         return normalize(store.vectors(items), dim=-1).to(self.projection.mean.device)
 
-    def inputs(self, cues: Sequence[Cue], store: FeatureCache) -> list[Tensor]:
-        """The photos' unit vectors, and with context `before` the contexts'. Each is (cues, width)."""
-        found = [self.bridge(self.vectors([cue.view for cue in cues], store), self._are_captions(cues))]
+    def inputs(self, conditions: Sequence[Condition], store: FeatureCache) -> list[Tensor]:
+        """Return the photos' unit vectors as (conditions, width), and the contexts' if those come before."""
+        found = [
+            self.bridge(
+                self.vectors([condition.view for condition in conditions], store),
+                self._are_captions(conditions),
+            )
+        ]
         if self._settings.context == "before":
-            contexts = self.vectors([cue.context for cue in cues], store)
+            contexts = self.vectors([condition.context for condition in conditions], store)
             found.append(normalize(contexts - self.context_mean, dim=-1))
         return found
 
     def forward(
-        self, cues: Sequence[Cue], store: FeatureCache, language: Language
+        self, conditions: Sequence[Condition], store: FeatureCache, language: Language
     ) -> tuple[list[list[Piece]], Tensor]:
-        """What is read before each passage, and each photo's vector."""
+        """Return what is read before each passage, and each photo's vector."""
         settings = self._settings
-        photos, *contexts = self.inputs(cues, store)
-        shown = photos.new_tensor([not cue.blind for cue in cues])
+        photos, *contexts = self.inputs(conditions, store)
+        shown = photos.new_tensor([not condition.blind for condition in conditions])
         if self.training and settings.blind_share:
             shown *= torch.rand_like(shown) >= settings.blind_share
-        blurred = self.bridge.blur(photos, self._are_captions(cues))
-        prefixes = self.mapping(blurred * shown[:, None], *contexts)  # (cues, length, language width)
+        noisy = self.bridge.add_noise(photos, self._are_captions(conditions))
+        prefixes = self.mapping(noisy * shown[:, None], *contexts)  # (conditions, length, language width)
         if settings.mark_ending:
-            prefixes = prefixes + self.ending * photos.new_tensor([cue.last for cue in cues])[:, None, None]
+            prefixes = (
+                prefixes
+                + self.ending * photos.new_tensor([condition.last for condition in conditions])[:, None, None]
+            )
         if settings.context != "after":
             return [[Vectors(prefix)] for prefix in prefixes], photos
         room = language.positions - settings.prefix_length - 4 - min(_MOST_WRITTEN, language.positions // 2)
@@ -85,13 +93,13 @@ class Network(nn.Module):
         end = language.vocabulary.end
         return [
             # A context that is too long loses its beginning, which is the furthest from the passage.
-            [Vectors(prefix), opens, *language.encode(cue.context)[-most:], end, closes]
-            for cue, prefix in zip(cues, prefixes, strict=True)
+            [Vectors(prefix), opens, *language.encode(condition.context)[-most:], end, closes]
+            for condition, prefix in zip(conditions, prefixes, strict=True)
         ], photos
 
     @torch.no_grad()
     def adopt(self, stored: Table[str, Tensor]) -> None:
-        """Carry on from another model. A context that it lacks begins by adding nothing to the prefix."""
+        """Load another model's weights. A context that it lacks begins by adding nothing to the prefix."""
         ours = self.state_dict()
         shared = {name: weight for name, weight in stored.items() if name in ours or name not in _OPTIONAL}
         wanted = {name: tuple(w.shape) for name, w in ours.items() if name in stored or name not in _OPTIONAL}
@@ -100,5 +108,7 @@ class Network(nn.Module):
             self.mapping.context.weight.zero_()
         self.load_state_dict(shared, strict=False)
 
-    def _are_captions(self, cues: Sequence[Cue]) -> Tensor:
-        return torch.tensor([isinstance(cue.view, str) for cue in cues], device=self.projection.mean.device)
+    def _are_captions(self, conditions: Sequence[Condition]) -> Tensor:
+        return torch.tensor(
+            [isinstance(condition.view, str) for condition in conditions], device=self.projection.mean.device
+        )

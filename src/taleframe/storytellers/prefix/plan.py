@@ -10,7 +10,7 @@ from taleframe.storytellers.base import Encode, Epoch, Loss, Plan, Stage, requir
 from taleframe.storytellers.prefix import examples
 from taleframe.storytellers.prefix.curriculum import CAPTIONS, CONTRAST, STORIES, next_stage, reachable
 from taleframe.storytellers.prefix.settings import DataSettings
-from taleframe.storytellers.style.selection import drawn
+from taleframe.storytellers.style.selection import random_subset
 
 
 def corpora(
@@ -21,17 +21,17 @@ def corpora(
     for_readers: bool,
     capitalise: Callable[[str], str],
 ) -> tuple[Stage, Stage]:
-    """All the stories' examples, and all the captions'."""
+    """Return one stage with all the stories' examples, and one with all the captions'."""
 
     def made(stories: Sequence[Story], most: int, passages: int) -> tuple[Stage, Stage]:
-        seen = encode(examples.titled(drawn(stories, most), settings.title_share, capitalise))
+        encoded = encode(examples.titled(random_subset(stories, most), settings.title_share, capitalise))
         if for_readers:
-            seen = examples.for_readers(seen, capitalise)
+            encoded = examples.for_readers(encoded, capitalise)
         if for_readers or passages:
-            told = examples.best_told(seen, passages, placeholders=not for_readers)
+            told = examples.best_told(encoded, passages, placeholders=not for_readers)
         else:
-            told = examples.of_stories(seen)
-        return Stage(STORIES, told, ()), Stage(CAPTIONS, examples.of_captions(seen), ())
+            told = examples.of_stories(encoded)
+        return Stage(STORIES, told, ()), Stage(CAPTIONS, examples.of_captions(encoded), ())
 
     stories, captions = made(train, settings.stories, settings.passages)
     require_some(stories.examples)
@@ -46,7 +46,8 @@ def corpora(
     )
 
 
-def course(stories: Stage, captions: Stage, contrast: Loss, settings: DataSettings, epochs: int) -> Plan:
+def schedule(stories: Stage, captions: Stage, contrast: Loss, settings: DataSettings, epochs: int) -> Plan:
+    """Return the plan that moves between these stages by the curriculum."""
     if settings.curriculum and not captions.examples:
         log.warning("The data set has no captions, so there is no curriculum.")
         settings = settings.model_copy(update={"curriculum": False})
@@ -75,7 +76,7 @@ def course(stories: Stage, captions: Stage, contrast: Loss, settings: DataSettin
 
 
 def _part(stage: Stage, size: int, number: int) -> Stage:
-    """The next `size` examples, going round the corpus in one fixed order."""
+    """Return the stage with only its next `size` examples, going round the corpus in one fixed order."""
     if not 0 < size < len(stage.examples):
         return stage
     order = random.Random(0).sample(stage.examples, len(stage.examples))

@@ -23,7 +23,7 @@ from taleframe.storytellers.prefix import plan, settings
 from taleframe.storytellers.prefix.contrast import info_nce
 from taleframe.storytellers.prefix.examples import album_text, context_of, place_of
 from taleframe.storytellers.prefix.language import Language
-from taleframe.storytellers.prefix.network import PASSAGE_TOKENS, Cue, Network
+from taleframe.storytellers.prefix.network import PASSAGE_TOKENS, Condition, Network
 from taleframe.storytellers.prefix.warm_start import warm_start
 from taleframe.storytellers.style.bans import Bans
 from taleframe.storytellers.style.words import capitalise
@@ -130,13 +130,15 @@ class Prefix(Storyteller):
             train, validation, encode, settings, self._settings.for_readers, capitals
         )
         weight = settings.contrast_weight
-        course = plan.course(
+        planned = plan.schedule(
             stories, captions, partial(with_contrast, weight) if weight else likelihood, settings, epochs
         )
-        cues = [cue for examples in course.corpora for cue in self._cues(examples)]
-        contexts = [cue.context for cue in cues if self._settings.context == "before"]
-        self.store.fill_texts([*(cue.view for cue in cues if isinstance(cue.view, str)), *contexts])
-        return course
+        conditions = [condition for examples in planned.corpora for condition in self._conditions(examples)]
+        contexts = [condition.context for condition in conditions if self._settings.context == "before"]
+        self.store.fill_texts(
+            [*(condition.view for condition in conditions if isinstance(condition.view, str)), *contexts]
+        )
+        return planned
 
     @torch.no_grad()
     def calibrate(self, plan: Plan, settings: Any, *, adopted: bool) -> None:
@@ -146,15 +148,17 @@ class Prefix(Storyteller):
         bridge = network.bridge
         # The paper, with photos alone, centres nothing.
         if warm or bridge.fitted or any(isinstance(each.prompt.views[0], str) for each in learnt):
-            cues = self._cues(learnt)
-            bridge.fit_to([cue.view for cue in cues], self.store)
+            conditions = self._conditions(learnt)
+            bridge.fit_to([condition.view for condition in conditions], self.store)
             if self._settings.context == "before" and not network.context_mean.any():
-                network.context_mean.copy_(bridge.sample([cue.context for cue in cues], self.store).mean(0))
+                network.context_mean.copy_(
+                    bridge.sample([condition.context for condition in conditions], self.store).mean(0)
+                )
         if warm:
             first = plan.stages[0].examples[:FITTING_SAMPLE]
             passages = [each.passages[place_of(each)] for each in first]
             warm_start(
-                network.mapping, self._language, network.inputs(self._cues(first), self.store), passages
+                network.mapping, self._language, network.inputs(self._conditions(first), self.store), passages
             )
         if settings.warm_start:
             network.projection.standardise(self.eval().read(plan.stages[-1].examples[:_STATES_SAMPLE])[1])
@@ -168,10 +172,10 @@ class Prefix(Storyteller):
         ]
 
     def read(self, examples: Sequence[Example]) -> tuple[list[Tensor], list[Tensor], Tensor]:
-        """Of each passage to be learnt: its log-probabilities, the states that gave them, its photo."""
+        """Return each learnt passage's log-probabilities, its hidden states and its photo's vector."""
         places = [(e, at) for e in examples for at in range(len(e.passages)) if at not in e.context_only]
-        cues = [self._cue(each.prompt, each.passages[:at]) for each, at in places]
-        prefixes, photos = self.network(cues, self.store, self._language)
+        conditions = [self._condition(each.prompt, each.passages[:at]) for each, at in places]
+        prefixes, photos = self.network(conditions, self.store, self._language)
         targets = [
             each.drawn[at]
             if each.drawn
@@ -198,15 +202,15 @@ class Prefix(Storyteller):
 
     def stepper(self, prompts: Sequence[Prompt]) -> Stepper:
         def contexts(rows: Sequence[Row]) -> Sequence[Sequence[Piece]]:
-            cues = []
+            conditions = []
             for row in rows:
                 prompt = prompts[row.album]
                 if row.blind and not row.told:  # guidance favours what is hidden from it: here, the title
                     prompt = replace(prompt, title="")
-                cues.append(
-                    replace(self._cue(prompt, [self.text(each) for each in row.told]), blind=row.blind)
+                conditions.append(
+                    replace(self._condition(prompt, [self.text(each) for each in row.told]), blind=row.blind)
                 )
-            found: list[list[Piece]] = self.network(cues, self.store, self._language)[0]
+            found: list[list[Piece]] = self.network(conditions, self.store, self._language)[0]
             return found
 
         return CausalStepper(self._language.model, contexts)
@@ -221,9 +225,9 @@ class Prefix(Storyteller):
     def tokens(self, passage: str) -> Tokens:
         return self._language.encode(passage)[:PASSAGE_TOKENS]
 
-    def _cue(self, prompt: Prompt, earlier: Sequence[str]) -> Cue:
+    def _condition(self, prompt: Prompt, earlier: Sequence[str]) -> Condition:
         context = context_of(prompt.title, earlier, self._settings.context_length)
-        return Cue(prompt.views[len(earlier)], context, last=len(earlier) == len(prompt.views) - 1)
+        return Condition(prompt.views[len(earlier)], context, last=len(earlier) == len(prompt.views) - 1)
 
     def _config(self) -> settings.Config:
         return settings.Config(
@@ -233,12 +237,12 @@ class Prefix(Storyteller):
             preprocessing=self.encoder.preprocessing,
         )
 
-    def _cues(self, examples: Sequence[Example]) -> list[Cue]:
-        return [self._cue(each.prompt, each.passages[: place_of(each)]) for each in examples]
+    def _conditions(self, examples: Sequence[Example]) -> list[Condition]:
+        return [self._condition(each.prompt, each.passages[: place_of(each)]) for each in examples]
 
 
 def with_contrast(weight: float, storyteller: Storyteller, examples: Sequence[Example]) -> tuple[Tensor, int]:
-    """The mean cross-entropy of a token plus `weight` times InfoNCE, as a sum over the tokens."""
+    """Return a token's mean cross-entropy plus `weight` times InfoNCE, as a sum over the tokens."""
     assert isinstance(storyteller, Prefix)
     log_probs, states, photos = storyteller.read(examples)
     tokens = torch.cat(log_probs)

@@ -1,1 +1,1 @@
-"""What makes a story fit for readers: its voice, its title, its merit, and the words that it never holds."""
+"""What makes a story worth reading, for all storytellers: quality scores, titles, word lists and bans."""

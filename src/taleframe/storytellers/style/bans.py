@@ -37,25 +37,26 @@ class Bans:
                 self._tokens_of[piece.lower()].append(token)
 
     def for_small_model(self, prompts: Sequence[Prompt]) -> list[Filter]:
-        """All the bans, for a model with one voice that would also invent names and echo itself."""
+        """Return all the bans, for a model with one voice that would also invent names and repeat itself."""
         banned = [self.tokens(replace(b, voice=ONLY_VOICE)) + self.invented_names(b) for b in prompts]
-        return [Banned(banned), self.early_endings(prompts), self.echoes]
+        return [Banned(banned), self.early_endings(prompts), self.repeated_words]
 
     def tokens(self, prompt: Prompt) -> list[int]:
+        """Return the tokens of markup, of talk about photos, and of another narrator's pronouns."""
         words = (
             _WORDS - set(re.findall(r"\w+", prompt.title.lower())) | FOREIGN_PRONOUNS[prompt.voice or "they"]
         )
         return self._always + self._spelling(words)
 
     def invented_names(self, prompt: Prompt) -> list[int]:
-        """The capitalised words inside a sentence, but for the title's."""
+        """Return the tokens of capitalised words inside a sentence, but for the title's."""
         given = [word[0].upper() + word[1:] for word in re.findall(r"\w+", prompt.title)]
         # A rare name is spelt in pieces. A shorter beginning would let in any other name.
         allowed = FEASTS | {word[:end] for word in given for end in range(min(3, len(word)), len(word) + 1)}
         return [token for token, name in self._names.items() if name not in allowed]
 
     def early_endings(self, prompts: Sequence[Prompt]) -> Filter:
-        """Keeps the words that close a story for its last passage."""
+        """Return a filter that keeps the words which close a story for its last passage."""
         tokens = self._spelling(_ENDINGS)
 
         def ban(hypothesis: Hypothesis, log_probs: Tensor) -> None:
@@ -64,26 +65,28 @@ class Bans:
 
         return ban
 
-    def echoes(self, hypothesis: Hypothesis, log_probs: Tensor) -> None:
-        """No content word twice in a passage, in any form. A small model writes "a beer and some beers"."""
-        log_probs[[kin for token in hypothesis.tokens for kin in self._kin.get(token, ())]] = -math.inf
+    def repeated_words(self, hypothesis: Hypothesis, log_probs: Tensor) -> None:
+        """Forbid a content word twice in a passage, in any form, as in "a beer and some beers"."""
+        log_probs[
+            [other for token in hypothesis.tokens for other in self._same_stem.get(token, ())]
+        ] = -math.inf
 
     @cached_property
     def _names(self) -> dict[int, str]:
         return {t: p[1:] for t, p in enumerate(self._pieces) if p[:1] == " " and p[1:2].isupper()}
 
     @cached_property
-    def _kin(self) -> dict[int, list[int]]:
+    def _same_stem(self) -> dict[int, list[int]]:
         """For each token that begins a content word, all the tokens with its stem."""
-        kin = {}
+        same_stem = {}
         by_stem = defaultdict[str, list[int]](list)
         for token, piece in enumerate(self._pieces):
             word = piece.strip().lower()
             begins_word = piece[:1] == " " or piece.istitle()
             if word and begins_word and (is_content(word) or word in VAGUE):
-                kin[token] = by_stem[stem(word)]
-                kin[token].append(token)
-        return kin
+                same_stem[token] = by_stem[stem(word)]
+                same_stem[token].append(token)
+        return same_stem
 
     def _spelling(self, words: Iterable[str]) -> list[int]:
         return [token for word in words for token in self._tokens_of.get(word, [])]

@@ -30,15 +30,15 @@ _MONTHS = "January February March April May June July August September October N
 
 
 def mentions(stories: Sequence[Story]) -> dict[str, Counter[str]]:
-    """For each album, how many of its stories use each stem. Its topic is what several speak of."""
+    """Count for each album the stories that use each stem. Its topic is what several speak of."""
     found = defaultdict[str, Counter[str]](Counter)
     for story in stories:
         found[album_of(story)].update(stems(" ".join(scored_passages(story))))
     return found
 
 
-def with_name(passages: Sequence[str], chance: random.Random) -> tuple[list[str], str] | None:
-    """The story with a name in place of its placeholder, and the name. None if no one name can serve."""
+def with_name(passages: Sequence[str], rng: random.Random) -> tuple[list[str], str] | None:
+    """Put a name in place of the story's placeholder, and return both. None if no one name can serve."""
     found = [match for passage in passages for match in _PLACEHOLDER.findall(passage)]
     kinds = {match.split()[0] for match in found}
     if not kinds:
@@ -52,21 +52,21 @@ def with_name(passages: Sequence[str], chance: random.Random) -> tuple[list[str]
             return None
     elif kind not in passages[0] or len(found) > 3:
         return None
-    name = chance.choice(_NAMES[kind])
+    name = rng.choice(_NAMES[kind])
     return [_PLACEHOLDER.sub(name, passage) for passage in passages], name
 
 
-def title_for(opening: str, topic: str, name: str, chance: random.Random) -> str:
-    """A title in the scoring form. Most are the bare topic, which is all that an untitled album gets."""
+def title_for(opening: str, topic: str, name: str, rng: random.Random) -> str:
+    """Make a title in the scoring form. Most are the bare topic, which is all an untitled album gets."""
     if name in _NAMES["location"]:
         forms = [
             name,
             name,
             f"trip to {name}",
             f"a weekend in {name}",
-            f"{name} {chance.randint(1995, 2030)}",
+            f"{name} {rng.randint(1995, 2030)}",
         ]
-        return chance.choice(forms + [f"{topic} in {name}"] * 3 * bool(topic))
+        return rng.choice(forms + [f"{topic} in {name}"] * 3 * bool(topic))
     if name:
         return (
             f"{name} 's {topic or 'day'}" if f"{name} 's" in opening or not topic else f"{topic} with {name}"
@@ -77,6 +77,6 @@ def title_for(opening: str, topic: str, name: str, chance: random.Random) -> str
         rf"(?:{_OUTING} (?:at|to|in|on|of|through) (?:the |a )?|{_OWNER} )(?:\w+ )?{re.escape(topic)}\b",
         opening,
     )
-    if longer and chance.random() < 0.6:
+    if longer and rng.random() < 0.6:
         return longer[0]
-    return chance.choice(_FORMS).format(topic, year=chance.randint(1995, 2030), month=chance.choice(_MONTHS))
+    return rng.choice(_FORMS).format(topic, year=rng.randint(1995, 2030), month=rng.choice(_MONTHS))

@@ -18,10 +18,12 @@ FOREIGN_PRONOUNS = {"we": PRONOUNS["i"], "i": PRONOUNS["we"], "they": PRONOUNS["
 
 
 def uses(passage: str, pronouns: frozenset[str]) -> bool:
+    """Return whether the passage has one of these pronouns."""
     return not pronouns.isdisjoint(re.findall(r"\w+", passage.lower()))
 
 
 def voice_of(passages: Sequence[str]) -> str:
+    """Return the voice whose pronouns most passages use."""
     we, i = (sum(uses(passage, PRONOUNS[voice]) for passage in passages) for voice in ("we", "i"))
     return "they" if we == i == 0 else "we" if we >= i else "i"
 
@@ -35,7 +37,7 @@ CALENDAR = frozenset(
 
 
 def capitalise(tokenizer: Tokenizer, text: str) -> str:
-    """Restore Christmas and July.
+    """Give names such as Christmas and July their capitals.
 
     A byte-pair vocabulary lists pieces by frequency, so a name's capitalised form comes far earlier.
     """
@@ -49,7 +51,7 @@ def capitalise(tokenizer: Tokenizer, text: str) -> str:
 
 
 def is_offensive(passages: Sequence[str]) -> bool:
-    """`passages` are in the scoring form."""
+    """Return whether passages in the scoring form hold a word of the offensive list."""
     words = " ".join(passages).split()
     return any(tuple(words[at : at + n]) in _phrases() for at in range(len(words)) for n in (1, 2, 3))
 

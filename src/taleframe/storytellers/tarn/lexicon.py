@@ -32,7 +32,7 @@ class Lexicon:
 
     @classmethod
     def learn(cls, passages: Iterable[str], written: Iterable[str], min_count: int) -> Self:
-        """From passages in the scoring form. The same as they were `written` show which words are names."""
+        """Count the words of passages in the scoring form. As `written`, they show which are names."""
         counts = Counter(word for passage in passages for word in passage.split() if word != "<unk>")
         words = [word for word, count in counts.most_common() if count >= min_count]
         if len(words) < _FEWEST_WORDS:
@@ -52,6 +52,6 @@ class Lexicon:
         return reading_form(" ".join(self._spellings[token] for token in passage), keep_placeholders=True)
 
     def _encode(self, passage: str) -> Tokens:
-        """With its end token."""
+        """Return a passage's tokens, with its end token."""
         words = as_scored(passage).split()[:PASSAGE_WORDS]
         return (*(self._tokens.get(word, UNKNOWN) for word in words), END)

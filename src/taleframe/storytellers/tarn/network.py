@@ -13,6 +13,10 @@ from taleframe.decoding.stepping import Tokens
 from taleframe.storytellers.tarn.lexicon import END
 from taleframe.storytellers.tarn.settings import ModelSettings
 
+# The standard deviations that a warm start gives the embedding and the output layer.
+_EMBEDDING_STD = 0.5
+_OUTPUT_STD = 0.1
+
 State = tuple[Tensor, Tensor]  # an LSTM's hidden state and cell, each (rows, width)
 
 
@@ -33,7 +37,8 @@ class Network(nn.Module):
 
     def __init__(self, settings: ModelSettings, photo_width: int, tokens: int) -> None:
         super().__init__()
-        width, self.start = settings.width, tokens  # the start token is read, and never written
+        width = settings.width
+        self.start = tokens  # the start token is read, and never written
         self.manager_start = nn.Linear(photo_width, width)
         self.manager = nn.LSTMCell(2 * photo_width + width, width)
         self.worker_start = nn.Linear(photo_width + width, width)
@@ -49,13 +54,13 @@ class Network(nn.Module):
             nn.init.uniform_(weight, -0.1, 0.1)
 
     def forward(self, albums: Sequence[Tensor], stories: Sequence[Sequence[Tokens]]) -> list[list[Tensor]]:
-        """The log-probability of each token. An album is (photos, photo width)."""
+        """Return the log-probability of each token. An album is (photos, photo width)."""
         order = sorted(range(len(albums)), key=lambda at: -len(stories[at]))  # those still going come first
         means = torch.stack([albums[at].mean(0) for at in order])
-        (manager, summary) = self.begin(means)
+        manager, summary = self.begin(means)
         places = []
         states = []
-        reading = self._read_twice if self.recomputes else self.read
+        reading = self._read_checkpointed if self.recomputes else self.read
         for place in range(len(stories[order[0]])):
             going = [at for at in order if place < len(stories[at])]
             photos = torch.stack([albums[at][place] for at in going])
@@ -76,12 +81,12 @@ class Network(nn.Module):
         return found
 
     def begin(self, means: Tensor) -> tuple[State, Tensor]:
-        """The manager's first state, and the summary of the passage before the first."""
+        """Return the manager's first state, and an empty summary."""
         hidden = self.manager_start(means).tanh().float()
         return (hidden, torch.zeros_like(hidden)), torch.zeros_like(hidden)
 
     def manage(self, state: State, means: Tensor, photos: Tensor, summary: Tensor) -> State:
-        """Its hidden state is the next passage's goal."""
+        """Step the manager. Its hidden state is the next passage's goal."""
         hidden, cell = self.manager(torch.cat([means, photos, summary], dim=1), state)
         return hidden, cell
 
@@ -91,11 +96,11 @@ class Network(nn.Module):
         return Worker(self.worker_task(task), hidden, torch.zeros_like(hidden))
 
     def feed(self, worker: Worker, tokens: Sequence[int]) -> Worker:
-        gates = worker.task + self._heard(torch.tensor(tokens, device=worker.task.device))
+        gates = worker.task + self._word_gates(torch.tensor(tokens, device=worker.task.device))
         return Worker(worker.task, *self._step(gates, worker.hidden, worker.cell))
 
     def read(self, worker: Worker, passages: Sequence[Tokens]) -> tuple[Sequence[Tensor], Tensor]:
-        """Each row's states after the start and after each word, and the last of them: its summary.
+        """Return each row's states after the start and after each word, and the last of them: its summary.
 
         No row runs on past its own end, so none depends on the lengths of the others.
         """
@@ -109,7 +114,7 @@ class Network(nn.Module):
         times, ranks = going.nonzero().T
         rows = order[ranks]
         places = (ends - lengths)[rows] + times  # in `tokens`, word by word across the rows
-        gates = worker.task.index_select(0, rows) + self._heard(tokens[places])
+        gates = worker.task.index_select(0, rows) + self._word_gates(tokens[places])
         hidden = worker.hidden[order]
         cell = worker.cell[order]
         steps = []
@@ -122,7 +127,9 @@ class Network(nn.Module):
     def logits(self, states: Tensor) -> Tensor:
         return linear(self.dropout(states).tanh(), self.output.weight).float()
 
-    def _read_twice(self, worker: Worker, passages: Sequence[Tokens]) -> tuple[Sequence[Tensor], Tensor]:
+    def _read_checkpointed(
+        self, worker: Worker, passages: Sequence[Tokens]
+    ) -> tuple[Sequence[Tensor], Tensor]:
         # As bare tensors, by which torch finds the GPU whose dropout it must draw again.
         parts = worker.task, worker.hidden, worker.cell
         found: tuple[Sequence[Tensor], Tensor] = checkpoint(
@@ -130,28 +137,27 @@ class Network(nn.Module):
         )
         return found
 
-    def _heard(self, tokens: Tensor) -> Tensor:
-        heard: Tensor = self.worker_word(self.dropout(self.embedding(tokens)))
-        return heard
+    def _word_gates(self, tokens: Tensor) -> Tensor:
+        gates: Tensor = self.worker_word(self.dropout(self.embedding(tokens)))
+        return gates
 
     def _step(self, gates: Tensor, hidden: Tensor, cell: Tensor) -> State:
-        enter, keep, news, show = (gates + self.worker_state(hidden)).float().chunk(4, dim=1)
-        cell = keep.sigmoid() * cell + enter.sigmoid() * news.tanh()
-        return show.sigmoid() * cell.tanh(), cell
+        input_gate, forget_gate, candidate, output_gate = (
+            (gates + self.worker_state(hidden)).float().chunk(4, dim=1)
+        )
+        cell = forget_gate.sigmoid() * cell + input_gate.sigmoid() * candidate.tanh()
+        return output_gate.sigmoid() * cell.tanh(), cell
 
 
 def _words(passage: Tokens) -> Tokens:
     return passage[:-1] if passage[-1] == END else passage
 
 
-_READ_SPREAD, _WRITTEN_SPREAD = 0.5, 0.1  # of each number
-
-
 @torch.no_grad()
 def warm_start(network: Network, vectors: Tensor, first: int) -> None:
-    """`vectors` has a row for each token from `first` on. Each table takes their main components."""
+    """Set both word tables to the principal components of `vectors`, one for each token from `first`."""
     centred = vectors - vectors.mean(0)
     components = centred @ torch.linalg.svd(centred, full_matrices=False).Vh.T
-    for table, spread in ((network.embedding.weight, _READ_SPREAD), (network.output.weight, _WRITTEN_SPREAD)):
+    for table, std in ((network.embedding.weight, _EMBEDDING_STD), (network.output.weight, _OUTPUT_STD)):
         kept = normalize(components[:, : table.shape[1]], dim=-1)
-        table[first : first + len(kept), : kept.shape[1]] = kept * spread * kept.shape[1] ** 0.5
+        table[first : first + len(kept), : kept.shape[1]] = kept * std * kept.shape[1] ** 0.5

@@ -20,19 +20,19 @@ from taleframe.storytellers.base import (
     learnt,
     require_some,
 )
-from taleframe.storytellers.style.selection import by_merit, drawn
+from taleframe.storytellers.style.selection import by_quality, random_subset
 from taleframe.storytellers.style.words import is_offensive
 from taleframe.storytellers.tarn.settings import DataSettings
 from taleframe.text import as_scored
 
 
 def by_passage(storyteller: Storyteller, examples: Sequence[Example]) -> tuple[Tensor, int]:
-    """Cross-entropy for each passage, not for each token."""
+    """Return the summed cross-entropy, and the count of passages to divide it by."""
     passages = learnt(storyteller, examples)
     return -torch.cat(passages).sum(), len(passages)
 
 
-def course(
+def schedule(
     train: Sequence[Story],
     validation: Sequence[Story],
     encode: Encode,
@@ -40,25 +40,32 @@ def course(
     epochs: int,
     for_readers: bool,
 ) -> Plan:
-    """Captions, then stories, then their best told passages. The paper has only the second."""
+    """Plan captions, then stories, then their best told passages. The paper has only the second."""
     if epochs and settings.caption_epochs + settings.polish_epochs >= epochs:
         raise TaleframeError(
             "No epoch is left for the stories. Raise train.epochs, or lower data.caption_epochs and "
             "data.polish_epochs."
         )
-    seen, held = (
-        encode([s for s in drawn(stories, most) if not (for_readers and is_offensive(scored_passages(s)))])
+    encoded, held = (
+        encode(
+            [
+                s
+                for s in random_subset(stories, most)
+                if not (for_readers and is_offensive(scored_passages(s)))
+            ]
+        )
         for stories, most in ((train, settings.stories), (validation, settings.validation_stories))
     )
-    require_some(seen)
-    stories = last = Stage("stories", _of_stories(seen), _of_stories(held), by_passage)
+    require_some(encoded)
+    stories = Stage("stories", _of_stories(encoded), _of_stories(held), by_passage)
+    last = stories
     captions = stories
-    if settings.caption_epochs and (described := _of_captions(seen)):
+    if settings.caption_epochs and (described := _of_captions(encoded)):
         captions = Stage("captions", described, _of_captions(held), by_passage)
     if settings.polish_epochs:
         # Held-out passages are chosen as strictly, or the loss would rise as the model learns their manner.
-        most_held = settings.passages and max(1, settings.passages * len(held) // len(seen))
-        if best := _best_told(seen, settings.passages, for_readers):
+        most_held = settings.passages and max(1, settings.passages * len(held) // len(encoded))
+        if best := _best_told(encoded, settings.passages, for_readers):
             last = Stage("polish", best, _best_told(held, most_held, for_readers), by_passage)
     middle = epochs - settings.caption_epochs - settings.polish_epochs
     order = [captions] * settings.caption_epochs + [stories] * middle + [last] * settings.polish_epochs
@@ -68,23 +75,25 @@ def course(
     )
 
 
-def _of_stories(seen: Encoded) -> list[Example]:
-    return [Example(Prompt(views), scored_passages(story)) for story, views in seen]
+def _of_stories(encoded: Encoded) -> list[Example]:
+    return [Example(Prompt(views), scored_passages(story)) for story, views in encoded]
 
 
-def _of_captions(seen: Encoded) -> list[Example]:
-    """Each sequence once, with the first caption of each photo."""
-    described = {views: story.captions for story, views in seen if has_captions(story)}
+def _of_captions(encoded: Encoded) -> list[Example]:
+    """Make one example of each sequence, with the first caption of each photo."""
+    described = {views: story.captions for story, views in encoded if has_captions(story)}
     return [Example(Prompt(views), tuple(as_scored(c[0]) for c in own)) for views, own in described.items()]
 
 
-def _best_told(seen: Encoded, most: int, for_readers: bool) -> list[Example]:
-    """The stories that hold one of the `most` best passages. Their others are read but not learnt."""
+def _best_told(encoded: Encoded, most: int, for_readers: bool) -> list[Example]:
+    """Return the stories that hold one of the `most` best passages, with their others as context."""
     chosen = defaultdict[int, set[int]](set)
-    for number, at in by_merit([story for story, _ in seen], placeholders=not for_readers)[: most or None]:
+    for number, at in by_quality([story for story, _ in encoded], placeholders=not for_readers)[
+        : most or None
+    ]:
         chosen[number].add(at)
     return [
         replace(example, context_only=frozenset(range(len(example.passages))) - chosen[number])
-        for number, example in enumerate(_of_stories(seen))
+        for number, example in enumerate(_of_stories(encoded))
         if number in chosen
     ]

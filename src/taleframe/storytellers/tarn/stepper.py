@@ -11,7 +11,7 @@ from taleframe.storytellers.tarn.network import Network, State, Worker
 
 
 class TarnStepper:
-    """A blind row sees none of its album's photos."""
+    """Steps the manager and the worker. A blind row sees none of its album's photos."""
 
     def __init__(self, network: Network, albums: Sequence[Tensor]) -> None:
         self._network = network
@@ -41,23 +41,23 @@ class TarnStepper:
     def _started(self, rows: Sequence[Row]) -> Worker:
         new = [row for row in dict.fromkeys(rows) if row not in self._managers]
         if first := [row for row in new if not row.told]:
-            self._manage(first, *self._network.begin(self._seen(first)[0]))
+            self._manage(first, *self._network.begin(self._photos(first)[0]))
         if later := [row for row in new if row.told]:
             before = [replace(row, told=row.told[:-1]) for row in later]
             _, summary = self._network.read(self._started(before), [row.told[-1] for row in later])
             self._manage(later, self._stacked(before), summary)
-        return self._network.start_worker(self._seen(rows)[1], self._stacked(rows))
+        return self._network.start_worker(self._photos(rows)[1], self._stacked(rows))
 
     def _manage(self, rows: Sequence[Row], state: State, summary: Tensor) -> None:
-        hidden, cell = self._network.manage(state, *self._seen(rows), summary)
+        hidden, cell = self._network.manage(state, *self._photos(rows), summary)
         self._managers |= zip(rows, zip(hidden, cell, strict=True), strict=True)
 
     def _stacked(self, rows: Sequence[Row]) -> State:
         hidden, cell = zip(*(self._managers[row] for row in rows), strict=True)
         return torch.stack(hidden), torch.stack(cell)
 
-    def _seen(self, rows: Sequence[Row]) -> tuple[Tensor, Tensor]:
-        """Each row's mean photo, and its next."""
+    def _photos(self, rows: Sequence[Row]) -> tuple[Tensor, Tensor]:
+        """Return each row's mean photo, and its next photo."""
         shown = self._means.new_tensor([not row.blind for row in rows])[:, None]
         photos = torch.stack([self._albums[row.album][len(row.told)] for row in rows])
         return self._means[[row.album for row in rows]] * shown, photos * shown

@@ -29,7 +29,7 @@ from taleframe.topics.visual import TopicSimilarity, candidate_vectors
 
 
 class Tarn(Storyteller):
-    """It has no network until it has a vocabulary, from its stories or from another model."""
+    """TARN-VIST. Its network is built once it has a vocabulary, from stories or from another model."""
 
     ModelSettings = settings.ModelSettings
     DataSettings = settings.DataSettings
@@ -101,9 +101,9 @@ class Tarn(Storyteller):
         epochs: int,
         seed: int,
     ) -> Plan:
-        course = plan.course(train, validation, encode, settings, epochs, self._settings.for_readers)
+        planned = plan.schedule(train, validation, encode, settings, epochs, self._settings.for_readers)
         if not self._lexicon.words:
-            learnt = [each for stage in course.stages if stage.name != "polish" for each in stage.examples]
+            learnt = [each for stage in planned.stages if stage.name != "polish" for each in stage.examples]
             lexicon = Lexicon.learn(
                 (passage for each in learnt for passage in each.passages),
                 (passage for story in train for passage in story.sentences),
@@ -111,9 +111,9 @@ class Tarn(Storyteller):
             )
             self._build(lexicon, read_candidates(PACKAGED).topics if self._settings.names_topics else ())
         if self.reads_captions:
-            views = _views([each for examples in course.corpora for each in examples])
+            views = _views([each for examples in planned.corpora for each in examples])
             self.store.fill_texts(view for view in views if isinstance(view, str))
-        return course
+        return planned
 
     @torch.no_grad()
     def calibrate(self, plan: Plan, settings: Any, *, adopted: bool) -> None:
@@ -170,15 +170,15 @@ class Tarn(Storyteller):
         self.to(self._device)
 
     def _vectors(self, views: Sequence[View]) -> tuple[Tensor, Tensor]:
-        """Their vectors, and which of them are captions."""
+        """Return the views' vectors, and which of them are captions."""
         is_caption = torch.tensor([isinstance(view, str) for view in views], device=self._device)
         return self.store.vectors(views).to(self._device), is_caption
 
     def _albums(self, prompts: Sequence[Prompt]) -> list[Tensor]:
-        """What the network reads of each: (photos, width)."""
+        """Return what the network reads of each album, as (photos, width)."""
         vectors, is_caption = self._vectors([view for prompt in prompts for view in prompt.views])
         if self.bridge:
-            vectors = self.bridge.blur(self.bridge(normalize(vectors, dim=-1), is_caption), is_caption)
+            vectors = self.bridge.add_noise(self.bridge(normalize(vectors, dim=-1), is_caption), is_caption)
         albums = (vectors * self._settings.input_scale).split([len(prompt.views) for prompt in prompts])
         if not (self.training and self._settings.blind_share):
             return list(albums)

@@ -27,6 +27,7 @@ def attach(body: nn.Module, settings: ModelSettings) -> dict[str, Tensor]:
 
 @torch.no_grad()
 def merge(body: nn.Module, settings: ModelSettings, weights: dict[str, Tensor]) -> None:
+    """Add the adapter into the frozen weights."""
     weigh = merged(body, settings, weights)
     for layer in _projections(body, settings).values():
         layer.weight.copy_(weigh(layer))
@@ -35,7 +36,7 @@ def merge(body: nn.Module, settings: ModelSettings, weights: dict[str, Tensor]) 
 def merged(
     body: nn.Module, settings: ModelSettings, weights: dict[str, Tensor]
 ) -> Callable[[nn.Linear], Tensor]:
-    """Gives any layer's weight in float32, with the adapter's part if it has one."""
+    """Return a function that gives any layer's weight in float32, with the adapter's part added."""
     names = dict[nn.Linear, str]()
     shapes = dict[str, tuple[int, ...]]()
     for name, layer in _projections(body, settings).items():

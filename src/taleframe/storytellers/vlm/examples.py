@@ -21,7 +21,7 @@ _TITLE_CASE_SHARE = 0.2
 
 @dataclass(frozen=True)
 class TopicExample(Example):
-    """Its one passage is the answer to what the album is about."""
+    """An example whose one passage is the answer to what the album is about."""
 
 
 def plan(
@@ -56,23 +56,23 @@ def plan(
 
 
 def _examples(
-    curated: Curated, views: tuple[View, ...], settings: DataSettings, chance: random.Random
+    curated: Curated, views: tuple[View, ...], settings: DataSettings, rng: random.Random
 ) -> list[Example]:
     story = curated.story
     title = curated.story.title
-    if chance.random() < _TITLE_CASE_SHARE:
+    if rng.random() < _TITLE_CASE_SHARE:
         title = re.sub(r"\b[a-z](?=\w{3})", lambda letter: letter[0].upper(), title)
-    seen = tuple("" if chance.random() < settings.blind_share else view for view in views)
+    seen = tuple("" if rng.random() < settings.blind_share else view for view in views)
     examples = _in_turns(Example(Prompt(seen, title, story.voice), story.sentences, curated.weak))
-    if story.topic and chance.random() < settings.topic_share:
+    if story.topic and rng.random() < settings.topic_share:
         examples.append(TopicExample(Prompt(views), (story.topic,)))
-    if len(views) > 1 and 0 not in curated.weak and chance.random() < _SINGLE_SHARE:
+    if len(views) > 1 and 0 not in curated.weak and rng.random() < _SINGLE_SHARE:
         examples.append(Example(Prompt(views[:1], title, story.voice), story.sentences[:1]))
     return examples
 
 
 def _in_turns(whole: Example) -> list[Example]:
-    """A long story as several of at most five turns, each with its opening and its ending."""
+    """Split a long story into several of at most five turns, each with its opening and its ending."""
     last = len(whole.passages) - 1
     if last < TURNS:
         return [whole]

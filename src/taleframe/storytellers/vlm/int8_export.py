@@ -1,4 +1,4 @@
-"""SmolVLM's two halves as graphs. `session.py` feeds them."""
+"""Writing SmolVLM's two halves as ONNX graphs, which `int8.py` runs."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -13,7 +13,7 @@ Weigh = Callable[[nn.Linear], Tensor]  # a layer's weight, with the adapter's pa
 
 
 def write_vision(path: Path, tower: Any, connector: Any, side: int) -> None:
-    """From one picture's `pixels` to its vectors."""
+    """Write the graph from one picture's `pixels` to its vectors."""
     graph = Graph()
     config = tower.config
     width = config.hidden_size
@@ -47,9 +47,9 @@ def write_vision(path: Path, tower: Any, connector: Any, side: int) -> None:
 
 
 def write_language(path: Path, body: Any, head: nn.Linear, weigh: Weigh) -> None:
-    """From new positions and each layer's past keys and values, to logits, states and the longer past.
+    """Write the graph from new positions and past keys and values, to logits, states and the longer past.
 
-    `inputs` holds only the real positions. Attention alone sees them laid out in rows, by `padding`.
+    `inputs` holds no padding. Attention alone sees the positions laid out in rows, by `padding`.
     """
     graph = Graph()
     config = body.config

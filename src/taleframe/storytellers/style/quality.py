@@ -40,7 +40,7 @@ _UNTIDY = re.compile(r"[^a-z0-9 .,!?'\[\]-]|\.\.|[.!?] [.!?,]|\w\.\w|''")
 
 
 def of_passage(passage: str, captions: str, voice: str, frequency: Counter[str], last: bool) -> float:
-    """About 0 for a passage that is barely worth learning from, and up to about 5."""
+    """Score a passage: about 0 if it is barely worth learning from, and up to about 5."""
     words = passage.split()
     shown = len(stems(passage) & stems(captions)) if captions else 1
     unshown = sum(map(is_content, words)) - shown
@@ -65,10 +65,10 @@ def of_passage(passage: str, captions: str, voice: str, frequency: Counter[str],
     return score - sum(cost for cost, found in faults if found)
 
 
-def of_story(passages: Sequence[str], merits: Sequence[float], voice: str) -> float:
-    """The passages' mean and their worst, and whether the story opens, keeps its narrator and closes."""
+def of_story(passages: Sequence[str], qualities: Sequence[float], voice: str) -> float:
+    """Score a story by its mean and worst passage, and by whether it keeps its narrator and closes."""
     narrated = [uses(passage, PRONOUNS[voice]) for passage in passages]
     openings = {tuple(passage.split()[:2]) for passage in passages}
-    score = 0.8 * sum(merits) / len(merits) + 0.2 * min(merits) + 0.25 * len(passages)
+    score = 0.8 * sum(qualities) / len(qualities) + 0.2 * min(qualities) + 0.25 * len(passages)
     score += 0.8 * (narrated[0] or voice == "they") + 0.3 * narrated[-1] + 0.5 * (sum(narrated) >= 2)
     return score + 0.5 * bool(_CLOSES.search(passages[-1])) - 0.3 * (len(passages) - len(openings))
