@@ -341,6 +341,18 @@ def test_a_key_that_the_server_echoes_is_never_shown(server, tell, monkeypatch, 
     assert KEY[:9] not in "".join(traceback.format_exception(caught.value)) + caplog.text
 
 
+def test_a_proxy_is_used_where_it_is_allowed_and_a_wrong_one_is_not_shown(server, monkeypatch):
+    distant = client.Client(server.url, use_proxy=True)
+    monkeypatch.setenv("no_proxy", "")
+    with fake_server() as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/v1"))
+        distant.models(ignore)
+        assert proxy.headers and not server.headers
+    monkeypatch.setenv("http_proxy", "nonsense://me:hunter2@127.0.0.1")
+    message = refusal(distant.models, ignore)
+    assert "proxy" in message and "hunter2" not in message
+
+
 def test_a_redirect_is_not_followed(server, tell):
     with fake_server() as other:
         server.script = [responds(307, "", Location=f"{other.url}/chat/completions")]

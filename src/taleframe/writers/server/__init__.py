@@ -339,15 +339,16 @@ def _is_loopback(url: str) -> bool:
 def _notice(url: str, model: str, *, photos: bool) -> str:
     """Return a sentence on what leaves this computer and where it goes, or nothing if it all stays."""
     parts = urlsplit(url)
-    places = [] if _is_loopback(url) else [f"{parts.hostname}{' unencrypted' * (parts.scheme == 'http')}"]
-    places += ["Ollama's cloud (ollama.com)"] * bool(_OLLAMA_CLOUD.search(model))
-    what = (
-        "Small copies of the photos (or captions given in their place)"
-        if photos
-        else "Descriptions of the photos"
+    places = []
+    if not _is_loopback(url):
+        places.append(f"{parts.hostname}{' unencrypted' if parts.scheme == 'http' else ''}")
+    if _OLLAMA_CLOUD.search(model):
+        places.append("Ollama's cloud (ollama.com)")
+    if not places:
+        return ""
+    rest = (
+        f"their dates and times of day, the title and the passages are sent to {' and on to '.join(places)}"
     )
-    rest = "the day and time of day of each, the title and the passages"
-    sentence = (
-        f"{what}, {rest} are sent to {' and on to '.join(places)}{'' if photos else ', but no photo is'}."
-    )
-    return sentence if places else ""
+    if photos:
+        return f"Small copies of the photos (or captions given in their place), {rest}."
+    return f"Descriptions of the photos, {rest}, but no photo is."
