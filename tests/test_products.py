@@ -49,6 +49,17 @@ def test_padded_rows_leave_no_trace_and_results_can_be_changed_in_place(plain):
     torch.testing.assert_close(*(torch.autograd.grad(each.sin().sum(), rows) for each in results))
 
 
+def test_weights_keep_their_values_and_no_activation_is_kept_for_the_backward_pass(plain):
+    use_onednn(fast := copy.deepcopy(plain))
+    use_onednn(fast)  # a second time changes nothing
+    torch.testing.assert_close(fast.state_dict(), plain.state_dict(), atol=0, rtol=0)
+    assert fast[1].weight.T.is_contiguous()
+    kept = []
+    with torch.autograd.graph.saved_tensors_hooks(kept.append, lambda _: None):
+        assert fast(torch.randn(4, 12, requires_grad=True)).requires_grad
+    assert not kept
+
+
 @pytest.mark.parametrize("thawed", ["weight", "bias"])
 def test_a_layer_that_is_thawed_learns(plain, thawed):
     models = (on_onednn(plain), plain)
