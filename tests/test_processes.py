@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 import torch
+from accelerate import Accelerator
+from accelerate.state import AcceleratorState
 from support import models, prefix_models, tarn_models
 from support.data import read_rows, stories_file
 from support.pictures import cut
@@ -54,13 +56,13 @@ def generate(alone, tmp_path_factory):
     return lambda kind, out: ["generate", "--model", str(alone / kind), "-o", str(out), *options]
 
 
-def launch(folder, commands):
+def launch(folder, commands, *options):
     (listed := folder / "commands.json").write_text(json.dumps(commands))
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = str(free.getsockname()[1])
     launcher = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", "2"]
     return subprocess.run(
-        [*launcher, "--main_process_port", port, SCRIPT, listed],
+        [*launcher, *options, "--main_process_port", port, SCRIPT, listed],
         env=os.environ | {"XDG_CACHE_HOME": str(folder / "cache"), "CUDA_VISIBLE_DEVICES": ""},
         capture_output=True,
         text=True,
@@ -70,14 +72,16 @@ def launch(folder, commands):
 
 @pytest.fixture(scope="module")
 def together(train, generate, tmp_path_factory):
-    """The last command loses a process at its fourth step, and is run again."""
+    """The last command loses a process at step 4, and a program with an Accelerator reruns it."""
     folder = tmp_path_factory.mktemp("together")
     killed = train("prefix", folder / "killed", checkpoint_every=1)
     commands = [train(kind, folder / kind) for kind in KINDS]
     commands += [generate(kind, folder / f"{kind}.jsonl") for kind in KINDS]
-    first = launch(folder, [*commands, ["kill", 4], killed])
+    commands += [train("tarn", folder / "sliced", accumulate=3), ["probe", str(folder)]]
+    ignored = ["--mixed_precision", "bf16", "--gradient_accumulation_steps", "4"]
+    first = launch(folder, [*commands, ["kill", 4], killed], *ignored)
     assert first.returncode and (folder / "killed").exists(), first.stderr
-    second = launch(folder, [killed])
+    second = launch(folder, [["accelerator"], killed])
     assert not second.returncode, second.stderr
     (folder / "resumed.txt").write_text(second.stdout + second.stderr)
     return folder
@@ -96,6 +100,50 @@ def assert_same_run(ours, theirs):
 @pytest.mark.parametrize("kind", KINDS)
 def test_two_processes_have_the_losses_of_one(together, alone, kind):
     assert_same_run(together / kind, alone / kind)
+
+
+def test_slices_of_one_example_leave_a_process_idle_and_change_no_loss(together, alone):
+    assert_same_run(together / "sliced", alone / "tarn")
+
+
+@pytest.fixture(params=[0, 1])
+def probed(together, request):
+    return json.loads((together / f"probe-{request.param}.json").read_text())
+
+
+def test_processes_start_from_the_main_ones_weights_and_average_only_used_gradients(probed):
+    assert probed["weights"] == [1, 1, 1]
+    assert probed["gradients"] == [(0 + 3 * 4) / 2, None]
+
+
+def test_accelerate_alone_passes_no_gradient_between_processes(probed):
+    assert probed["gather_rows"] == 2  # 1 from each process's loss
+    assert probed["gather"] < 2 and probed["reduce"] < 2
+
+
+def test_accelerate_alone_would_average_over_slices_and_not_over_tokens(probed):
+    assert probed["accumulate"] == (0 / 3 + 4 / 1) / 2  # over the tokens it is 4 / 4
+
+
+def test_one_process_leaves_accelerates_global_state_to_the_program(train, tmp_path):
+    assert not main(train("tarn", tmp_path))
+    try:
+        Accelerator(cpu=True, mixed_precision="bf16")
+        with pytest.raises(ValueError, match="already been initialized"):  # so training must not make one
+            Accelerator(cpu=True, mixed_precision="no")
+    finally:
+        AcceleratorState._reset_state(reset_partial_state=True)
+
+
+def test_a_single_process_needs_no_torch():
+    script = """
+import sys
+from taleframe.runtime.processes import Processes
+processes = Processes.launched()
+processes.wait()
+assert processes.map(list, "ab") == ["a", "b"] and "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_that_covers_the_curriculum_and_the_contrastive_loss(alone):

@@ -1,127 +1,105 @@
-"""The processes that `accelerate launch` starts, and how they share work. It also serves a single process."""
+"""The processes that `accelerate launch` starts, and how they share work. A single process needs no torch."""
 
+import atexit
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
-
-import torch
-from torch import Tensor, distributed
+from typing import TYPE_CHECKING, TypeVar
 
 from taleframe.errors import TaleframeError, first_line
 from taleframe.files import digest
 from taleframe.progress import log
 
+if TYPE_CHECKING:
+    import torch
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_PATIENCE = timedelta(hours=2)  # for another process, which may be downloading a model
+_TIMEOUT = timedelta(hours=2)  # for another process, which may be downloading a model
 
 
 @dataclass(frozen=True)
 class Processes:
-    """Every process must make the same calls in the same order, but for `share` and `if_main`."""
+    """This process's place among those that run one command.
+
+    Every process must call `map`, `gather`, `require_alike` and `wait` in the same order.
+    """
 
     rank: int = 0
     size: int = 1
-    is_local_main: bool = True
+    is_local_main: bool = True  # the first on its machine
 
     @classmethod
-    def launched(cls, device: torch.device) -> "Processes":
+    def launched(cls, device: "torch.device | None" = None) -> "Processes":
+        """Connect to any other processes that a launcher started. With no `device`, they use the CPU."""
         if os.environ.get("ACCELERATE_MIXED_PRECISION", "no") != "no":
-            log.warning("The launcher's mixed precision is not used. Give taleframe --precision bfloat16.")
+            log.warning("The launcher's mixed precision is not used. Set `precision` to bfloat16.")
         if int(os.environ.get("WORLD_SIZE", 1)) == 1:
             return cls()
-        from accelerate import PartialState  # slow to import
+        from accelerate import PartialState  # imports torch
 
-        state = PartialState(cpu=device.type != "cuda", timeout=_PATIENCE)
-        if (state.device.type, state.device.index or 0) != (device.type, device.index or 0):
-            raise TaleframeError(f"This process was launched for {state.device}. Give --device cpu or cuda.")
+        kind = device.type if device else "cpu"
+        index = device.index if device else None
+        state = PartialState(cpu=kind != "cuda", timeout=_TIMEOUT)
+        if (state.device.type, state.device.index or 0) != (kind, index or 0):
+            raise TaleframeError(
+                f"This process was launched for {state.device}. Set `device` to cpu or cuda."
+            )
+        if kind == "cpu":  # a thread of gloo's that is still at work when Python exits aborts the process
+            atexit.register(state.destroy_process_group)
         if not state.is_main_process:
-            log.setLevel(logging.ERROR)  # the leader says the rest for all
+            log.setLevel(logging.ERROR)  # the main process logs for all
         return cls(state.process_index, state.num_processes, state.is_local_main_process)
 
     @property
     def is_main(self) -> bool:
-        """The leader alone writes results."""
+        """Whether this is the main process, the only one that writes results."""
         return self.rank == 0
 
     def if_main(self, context: AbstractContextManager[None]) -> AbstractContextManager[None]:
+        """Return `context` in the main process, and one that does nothing in the others."""
         return context if self.is_main else nullcontext()
 
     def share(self, items: Sequence[Item]) -> Sequence[Item]:
-        """This process's items. The shares, in order of rank, make up the whole."""
+        """Return this process's part of `items`. The parts, in order of rank, make up the whole."""
         return items[len(items) * self.rank // self.size : len(items) * (self.rank + 1) // self.size]
 
     def map(self, work: Callable[[Sequence[Item]], Sequence[Result]], items: Sequence[Item]) -> list[Result]:
-        """Each works on its share, and all get every result. Results are pickled."""
+        """Run `work` on this process's share of `items`, and return all processes' results in order."""
         own = self.share(items)
         return [result for each in self.gather(work(own) if own else []) for result in each]
 
     def gather(self, value: Item) -> list[Item]:
-        """Every process's value, by rank."""
-        values = [value] * self.size
-        if self.size > 1:
-            with _together():
-                distributed.all_gather_object(values, value)
-        return values
+        """Return every process's value, by rank. Values are pickled."""
+        if self.size == 1:
+            return [value]
+        from accelerate.utils import gather_object
+
+        with communicating():
+            return list(gather_object([value]))
 
     def require_alike(self, describe: Callable[[], object], what: str) -> None:
+        """Raise an error that names `what`, unless `describe` returns the same in every process."""
         if self.size > 1 and len(set(self.gather(digest(describe())))) > 1:
             raise TaleframeError(f"The machines do not see the same {what}. Put it on a shared disk.")
 
     def wait(self) -> None:
+        """Block until every process has come here."""
         self.gather(None)
-
-    def sum(self, tensor: Tensor) -> Tensor:
-        """Differentiable: each process's tensor gets the gradients of all their losses."""
-        summed: Tensor = _Sum.apply(tensor) if self.size > 1 else tensor  # type: ignore[no-untyped-call]
-        return summed
-
-    def stack(self, rows: Tensor) -> Tensor:
-        """Every process's rows, by rank, and as differentiable as `sum`."""
-        counts = self.gather(len(rows))
-        margins = (0, 0, sum(counts[: self.rank]), sum(counts[self.rank + 1 :]))
-        return self.sum(torch.nn.functional.pad(rows, margins))
-
-    @torch.no_grad()
-    def follow_leader(self, tensors: Sequence[Tensor]) -> None:
-        for tensor in tensors if self.size > 1 else ():
-            tensor.copy_(self.sum(tensor * self.is_main))
-
-    def sum_gradients(self, weights: Sequence[Tensor]) -> None:
-        """A weight that no process has a gradient for keeps none, so the optimiser leaves it alone."""
-        if self.size == 1:
-            return
-        have = zip(*self.gather([weight.grad is not None for weight in weights]), strict=True)
-        used = [weight for weight, each in zip(weights, have, strict=True) if any(each)]
-        own = [torch.zeros_like(weight) if weight.grad is None else weight.grad for weight in used]
-        summed = self.sum(torch.cat([gradient.flatten() for gradient in own]))
-        for weight, gradient in zip(used, summed.split([weight.numel() for weight in used]), strict=True):
-            weight.grad = gradient.view_as(weight)
 
 
 SINGLE_PROCESS = Processes()
 
 
-class _Sum(torch.autograd.Function):
-    @staticmethod
-    def forward(_: Any, tensor: Tensor) -> Tensor:
-        summed = tensor.clone(memory_format=torch.contiguous_format)
-        with _together():
-            distributed.all_reduce(summed)
-        return summed
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:
-        return _Sum.forward(context, gradient)
-
-
 @contextmanager
-def _together() -> Iterator[None]:
+def communicating() -> Iterator[None]:
+    """Turn the failure of an exchange between processes into an error of one line."""
+    import torch
+
     try:
         yield
     except torch.OutOfMemoryError:

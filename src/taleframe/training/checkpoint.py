@@ -30,6 +30,7 @@ class Position:
 def save(
     path: Path, position: Position, weights: Mapping[str, Tensor], optimizer: torch.optim.Optimizer
 ) -> None:
+    """Replace the checkpoint at `path` with this position, these weights and their optimiser state."""
     tensors = {f"weight/{name}": weight for name, weight in weights.items()}
     for name, weight in weights.items():
         tensors |= {f"{slot}/{name}": value for slot, value in optimizer.state.get(weight, {}).items()}
@@ -39,7 +40,10 @@ def save(
 
 @torch.no_grad()
 def restore(path: Path, weights: Mapping[str, Tensor], optimizer: torch.optim.Optimizer) -> Position:
-    """Put the saved state into `weights` and `optimizer`, which holds those weights in that order."""
+    """Load a checkpoint into `weights` and `optimizer`, and return its position.
+
+    The optimiser must hold those weights in that order.
+    """
     slots = defaultdict[str, dict[str, Tensor]](dict)
     try:
         with safetensors.safe_open(path, "pt") as file:

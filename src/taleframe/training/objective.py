@@ -1,4 +1,4 @@
-"""What a run minimises, and by what it chooses the weights to keep."""
+"""Objectives: the loss that a run minimises, and the validation cost that picks the weights to keep."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -11,33 +11,33 @@ from taleframe.runtime.devices import Runtime
 from taleframe.storytellers.base import Example, Loss, Stage, Storyteller, likelihood
 from taleframe.training.recipe import Schedule
 
-Figures = dict[str, float]  # for the log
-# Adds a weight times the gradient of a loss's mean over some examples, and returns that mean.
-Descend = Callable[[Loss, Sequence[Example], float], float]
+Stats = dict[str, float]  # what a step or a validation adds to the log
+# Adds a factor times the gradient of a loss's mean over some examples, and returns that mean.
+Backward = Callable[[Loss, Sequence[Example], float], float]
 
 
 class Objective(Protocol):
-    def learn(self, stage: Stage, batch: Sequence[Example], descend: Descend) -> Figures:
-        """Leave one step's gradient. Among the figures is `loss`."""
+    def learn(self, stage: Stage, batch: Sequence[Example], backward: Backward) -> Stats:
+        """Compute the batch's gradient by calling `backward`. Return values to log, among them `loss`."""
 
-    def validate(self, stage: Stage) -> tuple[float, Figures]:
-        """A cost, of which the lowest is kept, and figures."""
+    def validate(self, stage: Stage) -> tuple[float, Stats]:
+        """Return a cost and values to log. The weights with the lowest cost are kept."""
 
 
 class Likelihood:
-    """The stage's own loss."""
+    """Minimises the stage's own loss, and validates by the cross-entropy of a token."""
 
     def __init__(self, storyteller: Storyteller, runtime: Runtime, settings: Schedule) -> None:
         self._storyteller = storyteller
         self._runtime = runtime
         self._batch_size = math.ceil(settings.batch_size / settings.accumulate / runtime.processes.size)
 
-    def learn(self, stage: Stage, batch: Sequence[Example], descend: Descend) -> Figures:
+    def learn(self, stage: Stage, batch: Sequence[Example], backward: Backward) -> Stats:
         self._storyteller.train()
-        return {"loss": descend(stage.loss, batch, 1)}
+        return {"loss": backward(stage.loss, batch, 1)}
 
     @torch.no_grad()
-    def validate(self, stage: Stage) -> tuple[float, Figures]:
+    def validate(self, stage: Stage) -> tuple[float, Stats]:
         model = self._storyteller.eval()
 
         def measure(batches: Sequence[Sequence[Example]]) -> list[tuple[float, int]]:

@@ -40,11 +40,15 @@ class Schedule(Settings):
 
 
 class Training(Schedule):
+    """A recipe's [train] table, for the likelihood stage."""
+
     start_from: str = ""  # a model whose trained weights to carry on from
     seed: int = Field(default=0, ge=0, lt=2**32)
 
 
 class Reinforcement(RewardSettings, Schedule):
+    """A recipe's [reinforce] table."""
+
     epochs: int = Field(default=0, ge=0)
     weight: float = Field(default=0.5, ge=0, le=1)  # of the policy gradient; likelihood has the rest
     samples: int = Field(default=5, ge=2, le=256)  # for each example. Their mean is the baseline.
@@ -53,7 +57,7 @@ class Reinforcement(RewardSettings, Schedule):
 
 
 class Recipe(Settings):
-    """`model` and `data` take the types that the kind of storyteller gives them."""
+    """A whole recipe. `model` and `data` take the types that the kind of storyteller gives them."""
 
     format_version: Literal[1] = 1
     kind: str
@@ -64,23 +68,23 @@ class Recipe(Settings):
     decoding: Decoding = Decoding()
 
     def first_stage(self) -> Self:
-        """Likelihood alone."""
+        """Return the recipe without its reinforcement stage."""
         return self.model_copy(update={"reinforce": Reinforcement()})
 
     def second_stage(self, start: Path) -> Self:
-        """Reinforcement alone, from a model of the first stage."""
+        """Return the recipe for reinforcement alone, starting from the model in `start`."""
         train = Training(epochs=0, start_from=str(start), seed=self.train.seed)
         return self.model_copy(update={"train": train})
 
 
 def read_recipe(source: str | Path, overrides: Mapping[str, object]) -> Recipe:
+    """Read and validate a recipe file or a packaged recipe. `overrides` has keys such as "train.epochs"."""
     values = _values(source)
     for key, value in overrides.items():
         *tables, name = key.strip().lower().split(".")
         if tables == ["reinforce", "rewards"] and isinstance(values.setdefault("reinforce", {}), dict):
-            values["reinforce"].setdefault(
-                "rewards", RewardSettings().rewards
-            )  # the others keep their weights
+            # The other rewards keep their weights.
+            values["reinforce"].setdefault("rewards", RewardSettings().rewards)
         table = values
         for part in tables:
             table = table.setdefault(part, {})
@@ -106,7 +110,7 @@ def read_recipe(source: str | Path, overrides: Mapping[str, object]) -> Recipe:
 
 
 def _values(source: str | Path, within: tuple[Path, ...] = ()) -> dict[str, Any]:
-    """The file's tables, over those of the recipe that it `extends`."""
+    """Return the file's tables, merged over those of the recipe that it `extends`."""
     path = locate(source, "recipe", PACKAGED, within[-1].parent if within else Path())
     if path.resolve() in within:
         raise TaleframeError(f"{path} extends itself. Remove that line.")

@@ -1,4 +1,4 @@
-"""The reinforcement stage, for any storyteller: it draws stories, and moves towards the better ones."""
+"""The reinforcement stage, for any storyteller: it samples stories, and moves towards the better ones."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -24,7 +24,7 @@ from taleframe.runtime.devices import Runtime
 from taleframe.story import Story
 from taleframe.storytellers.base import Example, Plan, Prompt, Stage, Storyteller
 from taleframe.text import as_scored
-from taleframe.training.objective import Descend, Figures, Likelihood
+from taleframe.training.objective import Backward, Likelihood, Stats
 from taleframe.training.recipe import Reinforcement
 
 STAGE = "reinforcement"
@@ -34,13 +34,15 @@ Albums = Mapping[tuple[View, ...], Story]
 
 @dataclass(frozen=True)
 class Rollout(Example):
+    """A story that the model sampled."""
+
     advantages: tuple[float, ...] = ()  # one for each passage
 
 
 def plan_from(
     plan: Plan, photos_of: Callable[[tuple[View, ...]], tuple[Path, ...]], epochs: int
 ) -> tuple[Plan, Albums]:
-    """The storyteller's stories as one stage, and the album that each sequence of views shows."""
+    """Return a plan of one reinforcement stage, and the album that each sequence of views shows."""
     stories = plan.stories or plan.stages[-1]
     # A storyteller may hide a photo from an example, and a reward then has nothing to go by.
     examples, validation = (
@@ -63,30 +65,30 @@ def plan_from(
 
 
 class Reinforced:
-    """`weight` x the policy gradient's loss + (1 - `weight`) x the stage's own."""
+    """Minimises `weight` x the policy gradient's loss + (1 - `weight`) x the stage's own."""
 
     def __init__(
         self,
         storyteller: Storyteller,
         settings: Reinforcement,
         runtime: Runtime,
-        rate: Mixture,
+        rewards: Mixture,
         albums: Albums,
     ) -> None:
         self._storyteller = storyteller
         self._settings = settings
-        self._rate = rate
+        self._rewards = rewards
         self._albums = albums
         self._likelihood = Likelihood(storyteller, runtime, settings)
         self._processes = runtime.processes
 
-    def learn(self, stage: Stage, batch: Sequence[Example], descend: Descend) -> Figures:
+    def learn(self, stage: Stage, batch: Sequence[Example], backward: Backward) -> Stats:
         weight = self._settings.weight
         samples = self._settings.samples
-        figures = {"likelihood": 0.0, "policy": 0.0}
+        stats = {"likelihood": 0.0, "policy": 0.0}
         if weight < 1:
             self._storyteller.train()
-            figures["likelihood"] = descend(stage.loss, batch, 1 - weight)
+            stats["likelihood"] = backward(stage.loss, batch, 1 - weight)
         if weight > 0:
             self._storyteller.eval()  # the gradient must be that of the policy which drew the stories
             human = [example for example in batch for _ in range(samples)]
@@ -95,13 +97,16 @@ class Reinforced:
             groups = (rewards[TOTAL][at : at + samples] for at in range(0, len(told), samples))
             gains = (tuple(own) for group in groups for own in advantages(group))
             rated = [replace(story, advantages=own) for story, own in zip(told, gains, strict=True)]
-            figures["policy"] = descend(_policy, rated, weight)
-            figures |= _means(rewards) | {"tokens": float(np.mean([sum(map(len, s.drawn)) for s in told]))}
-        return {"loss": (1 - weight) * figures["likelihood"] + weight * figures["policy"], **figures}
+            stats["policy"] = backward(_policy_loss, rated, weight)
+            stats |= _means(rewards) | {"tokens": float(np.mean([sum(map(len, s.drawn)) for s in told]))}
+        return {"loss": (1 - weight) * stats["likelihood"] + weight * stats["policy"], **stats}
 
-    def validate(self, stage: Stage) -> tuple[float, Figures]:
-        """Each sequence is told once, greedily, so that the choice does not depend on [decoding]."""
-        _, figures = self._likelihood.validate(stage)
+    def validate(self, stage: Stage) -> tuple[float, Stats]:
+        """Tell each validation sequence once, and return minus its reward or BLEU-4, with values to log.
+
+        It decodes greedily, so that the choice of weights does not depend on [decoding].
+        """
+        _, stats = self._likelihood.validate(stage)
         written = defaultdict[tuple[View, ...], list[Example]](list)
         for example in stage.validation:
             written[example.prompt.views].append(example)
@@ -113,22 +118,24 @@ class Reinforced:
         references = [{" ".join(_scored(example)) for example in own} for own in written.values()]
         found = _means(self.rate(told, human))
         found["bleu-4"] = corpus_bleu([" ".join(_scored(story)) for story in told], references)
-        return -found[self._settings.select_by], figures | {f"validation_{k}": v for k, v in found.items()}
+        return -found[self._settings.select_by], stats | {f"validation_{k}": v for k, v in found.items()}
 
     def sample(self, prompts: Sequence[Prompt]) -> list[Rollout]:
-        """From the whole softmax, with no filter. Torch's own generator gives the seeds."""
+        """Sample a story for each prompt from the whole softmax, seeded by the main process's generator."""
         seeds = self._processes.gather(torch.randint(2**62, (len(prompts),)).tolist())[0]
         return self._tell(prompts, Decoding(decoder="nucleus", top_p=1), seeds, filtered=False)
 
     def rate(self, told: Sequence[Example], human: Sequence[Example]) -> dict[str, list[Array]]:
+        """Return each reward's values for the passages of each story in `told`."""
         pairs = zip(told, human, strict=True)
         attempts = [Sample(self._albums[h.prompt.views], _scored(t), _scored(h)) for t, h in pairs]
-        shares = self._processes.map(lambda own: [self._rate(own)], attempts)
+        shares = self._processes.map(lambda own: [self._rewards(own)], attempts)
         return {name: [story for share in shares for story in share[name]] for name in shares[0]}
 
     def _tell(
         self, prompts: Sequence[Prompt], decoding: Decoding, seeds: Sequence[int], *, filtered: bool
     ) -> list[Rollout]:
+        """Decode a story for each prompt. The processes share the work."""
         model = self._storyteller
         most = self._settings.max_tokens
         decoding = decoding.model_copy(update={"max_tokens": most})
@@ -153,14 +160,17 @@ class Reinforced:
         ]
 
 
-def _policy(storyteller: Storyteller, examples: Sequence[Example]) -> tuple[Tensor, int]:
+def _policy_loss(storyteller: Storyteller, examples: Sequence[Example]) -> tuple[Tensor, int]:
+    """Return the summed policy-gradient loss of some rollouts, and what to divide it by."""
     gains = [each.advantages for each in examples if isinstance(each, Rollout)]
     return policy_loss(storyteller.log_probs(examples), gains)
 
 
 def _scored(example: Example) -> tuple[str, ...]:
+    """Return the example's passages in the scoring form."""
     return tuple(map(as_scored, example.passages))
 
 
-def _means(rewards: Mapping[str, Sequence[Array]]) -> Figures:
+def _means(rewards: Mapping[str, Sequence[Array]]) -> Stats:
+    """Return each reward's mean over the stories."""
     return {name: float(np.mean([story.mean() for story in own])) for name, own in rewards.items()}

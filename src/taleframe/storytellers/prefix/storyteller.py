@@ -20,7 +20,7 @@ from taleframe.storytellers.base import Encode, Example, Plan, Prompt, Storytell
 from taleframe.storytellers.bridge import FITTING_SAMPLE
 from taleframe.storytellers.folder import Identity, absolute, setting_remedy
 from taleframe.storytellers.prefix import plan, settings
-from taleframe.storytellers.prefix.contrast import info_nce
+from taleframe.storytellers.prefix.contrast import gather_rows, info_nce
 from taleframe.storytellers.prefix.examples import album_text, context_of, place_of
 from taleframe.storytellers.prefix.language import Language
 from taleframe.storytellers.prefix.network import PASSAGE_TOKENS, Condition, Network
@@ -187,15 +187,15 @@ class Prefix(Storyteller):
         return *self._language.model.read(sequences, scored), photos
 
     def contrast(self, examples: Sequence[Example], states: Sequence[Tensor], photos: Tensor) -> Tensor:
-        """Over the examples of all processes."""
+        """Return the contrastive loss over the examples of all processes."""
         passages = self.network.projection(states)
         views = [v for e in examples for at, v in enumerate(e.prompt.views) if at not in e.context_only]
         processes = self.processes
         names = [view if isinstance(view, str) else view.key for view in views]
         names = [name for own in processes.gather(names) for name in own]
-        return info_nce(
-            processes.stack(photos), processes.stack(passages.float()), names, self._settings.temperature
-        )
+        photos = gather_rows(processes, photos)
+        passages = gather_rows(processes, passages.float())
+        return info_nce(photos, passages, names, self._settings.temperature)
 
     def recompute_activations(self) -> None:
         self._language.model.recompute_activations()
