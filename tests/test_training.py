@@ -3,6 +3,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import pytest
 from support.data import STORIES, annotations, captions, read_rows, stories_file, vist, write_rows
@@ -11,8 +12,10 @@ from support.pictures import cut, save, scene
 
 import taleframe
 from taleframe import TaleframeError
-from taleframe.files import digest
+from taleframe.encoders.store import Feature
+from taleframe.storytellers.base import Example, Plan, Prompt, Stage
 from taleframe.storytellers.folder import ModelFolder
+from taleframe.training.data import fingerprint
 from taleframe.training.recipe import read_recipe
 
 # Runs the command, and kills it just before the nth file of a given name is put in place.
@@ -102,16 +105,12 @@ def test_a_run_is_not_resumed_on_other_photos(train, run, tmp_path):
     assert train(copy, data).refused("other stories or photos")
 
 
-def test_a_run_that_holds_the_digest_of_its_whole_examples_resumes(train, run, tmp_path, monkeypatch):
-    with monkeypatch.context() as patched:
-        patched.setattr(
-            "taleframe.training.run.fingerprint",
-            lambda plan: digest([(stage.examples, stage.validation) for stage in plan.stages]),
-        )
-        train(tmp_path)
-    ours, theirs = (json.loads((folder / "run.json").read_text()) for folder in (run, tmp_path))
-    assert ours["examples"] != theirs["examples"]
-    assert "already finished" in train(tmp_path).err
+def test_the_fingerprint_of_a_runs_examples_keeps_its_stored_form():
+    photo = Feature("ab", store=None)
+    story = Example(Prompt((photo, "it's a café"), "Day", "we", True), ("One.", "Two."))
+    examples = [story, replace(story, context_only=frozenset({0})), Example(Prompt((photo,)), ("One.",))]
+    plan = Plan(lambda done: None, [Stage("stories", examples, [])])
+    assert fingerprint(plan) == "057daa49305e4d32"
 
 
 def test_test_stories_never_reach_training(train, run, tmp_path):
@@ -136,8 +135,10 @@ def test_captions_stand_in_for_absent_photos(train, tmp_path):
     assert "1 with photos, 1 with captions" in result.err and "Left out 1 stories" in result.err
 
 
-def test_a_folder_of_other_files_is_not_overwritten(train, tmp_path):
+def test_a_folder_of_other_files_is_not_overwritten(train, data, tmp_path):
     (tmp_path / "config.json").write_text("mine")
+    with pytest.raises(TaleframeError, match="Choose another `out`"):
+        taleframe.train("vlm", data=data, out=tmp_path)
     assert train(tmp_path).refused("config.json would be lost")
     assert (tmp_path / "config.json").read_text() == "mine"
 

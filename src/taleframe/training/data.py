@@ -1,4 +1,4 @@
-"""Which stories a run may learn from, which it holds out, and what it sees of them."""
+"""A run's data: its training and validation stories, their features, and their fingerprint."""
 
 import random
 from collections.abc import Sequence
@@ -13,13 +13,16 @@ from taleframe.errors import TaleframeError
 from taleframe.files import digest
 from taleframe.progress import log
 from taleframe.story import Story, album_of, has_captions, has_photos
-from taleframe.storytellers.base import Plan
+from taleframe.storytellers.base import Plan, Prompt
 
 _FEWEST_ALBUMS_TO_HOLD_OUT = 20
 
 
 def train_and_validation(data: Path) -> tuple[list[Story], list[Story]]:
-    """Rows of any other split, such as `test`, are never used."""
+    """Return the usable training and validation stories. Other splits, such as `test`, are never used.
+
+    With no validation stories, a tenth of the albums is held out, if there are enough.
+    """
     found = corpus.read(data, ("train", "val"))
     found.require_usable()
     wanted = found.split("train", "", "val")
@@ -39,7 +42,7 @@ def train_and_validation(data: Path) -> tuple[list[Story], list[Story]]:
     if not train:
         raise TaleframeError(
             f"{data} has no story to train on. One needs sentences, photos or captions, and the split "
-            "`train` or none. `taleframe check` shows what is missing."
+            "'train' or none. `taleframe check` shows what is missing."
         )
     albums = sorted({album_of(story) for story in train})
     if not validation and len(albums) >= _FEWEST_ALBUMS_TO_HOLD_OUT:
@@ -50,15 +53,26 @@ def train_and_validation(data: Path) -> tuple[list[Story], list[Story]]:
 
 
 def fingerprint(plan: Plan) -> str:
-    """Of all that a run reads. Examples in a row often share their story, which is then spelt out once."""
+    """Return a digest of all the plan's examples. Runs store it, so what goes into it must never change."""
+    # Examples in a row often share their story, which is then digested once.
     return digest(
         [
             [
-                digest([story, [sorted(each.context_only) for each in own]])
-                for story, own in groupby(examples, attrgetter("prompt", "passages"))
+                digest([[_stored_form(prompt), passages], [sorted(each.context_only) for each in own]])
+                for (prompt, passages), own in groupby(examples, attrgetter("prompt", "passages"))
             ]
             for examples in plan.corpora
         ]
+    )
+
+
+def _stored_form(prompt: Prompt) -> str:
+    """Return a prompt as the fingerprint spells it. The names in it belong to the format, not to the code."""
+    views = [repr(view) if isinstance(view, str) else f"Feature(key={view.key!r})" for view in prompt.views]
+    listed = ", ".join(views) + ("," if len(views) == 1 else "")
+    return (
+        f"Brief(views=({listed}), title={prompt.title!r}, voice={prompt.voice!r}, "
+        f"steered={prompt.title_given!r})"
     )
 
 
@@ -73,23 +87,25 @@ class StoryEncoder:
         self.counts = {"from_photos": 0, "from_captions": 0}
 
     def __call__(self, stories: Sequence[Story]) -> Encoded:
-        pictured = list(map(has_photos, stories))
-        seen = from_photos(list(compress(stories, pictured)), self._store)
-        read = from_captions(list(compress(stories, map(not_, pictured))))
-        if read and not self._captions:
+        """Return each usable story with its views, and add to `counts`."""
+        with_photos = list(map(has_photos, stories))
+        by_photo = from_photos(list(compress(stories, with_photos)), self._store)
+        by_caption = from_captions(list(compress(stories, map(not_, with_photos))))
+        if by_caption and not self._captions:
             log.warning(
-                "Left out %s stories without photos: this encoder reads no captions.", f"{len(read):,}"
+                "Left out %s stories without photos: this encoder reads no captions.", f"{len(by_caption):,}"
             )
-            read = []
-        for story, views in seen + read:
+            by_caption = []
+        for story, views in by_photo + by_caption:
             self._photos |= zip(views, story.photos, strict=True)
             self._sequences[views] = story.photos
-        self.counts["from_photos"] += len(seen)
-        self.counts["from_captions"] += len(read)
-        return seen + read
+        self.counts["from_photos"] += len(by_photo)
+        self.counts["from_captions"] += len(by_caption)
+        return by_photo + by_caption
 
     def photos_of(self, views: tuple[View, ...]) -> tuple[Path, ...]:
-        """What these stand for, or nothing if one is not of its giving. Two photos may share a caption."""
+        """Return the photos that these views stand for, or nothing if a view did not come from here."""
         if not all(view in self._photos for view in views):
             return ()
+        # Two photos may share a caption, so the whole sequence is looked up first.
         return self._sequences.get(views) or tuple(self._photos[view] for view in views)

@@ -10,14 +10,14 @@ import torch
 
 from taleframe.encoders.store import FeatureStore
 from taleframe.errors import TaleframeError, a_few, require_format
-from taleframe.files import digest, exclusive, read_journal, read_json, remove_drafts, write_atomically
+from taleframe.files import exclusive, read_journal, read_json, remove_drafts, write_atomically
 from taleframe.progress import log
 from taleframe.rewards.base import Setup
 from taleframe.rewards.mixture import TOTAL, Mixture, check_rewards
 from taleframe.runtime.devices import Runtime
 from taleframe.settings import flat
 from taleframe.story import has_photos
-from taleframe.storytellers.base import Plan, Storyteller
+from taleframe.storytellers.base import Storyteller
 from taleframe.storytellers.folder import CONFIG, WEIGHTS, ModelFolder, storyteller_class
 from taleframe.training import reinforcement
 from taleframe.training.data import StoryEncoder, fingerprint, train_and_validation
@@ -33,7 +33,10 @@ FIRST_STAGE = "likelihood"
 
 
 def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Path | None) -> None:
-    """With both stages, the first is a whole run inside the folder, and the second starts from its best."""
+    """Train `recipe` on `data` into the run folder `out`, or resume the run that is there.
+
+    With both stages, the first is a whole run inside the folder, and the second starts from its best model.
+    """
     record: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "version": __version__,
@@ -83,11 +86,13 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Pat
         record["encoder"] = f"{storyteller.encoder.name} [{storyteller.encoder.identity}]"
         record["model"] = storyteller.config()
         if earlier:
-            _require_same_inputs(out, earlier, record, plan)
+            _require_same_inputs(out, earlier, record)
         objective: Objective = Likelihood(storyteller, runtime, recipe.train)
         if reinforcing:
-            rate = Mixture(Setup(recipe.reinforce, *stories, list(albums.values()), runtime, opened, store))
-            objective = reinforcement.Reinforced(storyteller, recipe.reinforce, runtime, rate, albums)
+            mixture = Mixture(
+                Setup(recipe.reinforce, *stories, list(albums.values()), runtime, opened, store)
+            )
+            objective = reinforcement.Reinforced(storyteller, recipe.reinforce, runtime, mixture, albums)
         elif needs_start:
             storyteller.calibrate(plan, recipe.data, adopted=bool(recipe.train.start_from))
         blended = _blending(storyteller, schedule.blend)
@@ -102,10 +107,11 @@ def train(recipe: Recipe, data: Path, out: Path, runtime: Runtime, features: Pat
         ).fit(plan)
         if reinforcing and processes.is_main:
             _draw_curves(out, recipe.reinforce.rewards)
-    processes.wait()  # a second stage reads what the leader wrote
+    processes.wait()  # a second stage reads what the main process wrote
 
 
 def _draw_curves(out: Path, rewards: Iterable[str]) -> None:
+    """Plot the logged rewards and losses into the run folder."""
     from taleframe.render import figures  # matplotlib is slow to import
 
     names = [TOTAL, *rewards, "bleu-4", "likelihood", "tokens"]
@@ -113,7 +119,10 @@ def _draw_curves(out: Path, rewards: Iterable[str]) -> None:
 
 
 def _blending(storyteller: Storyteller, share: float) -> Callable[[], Mapping[str, torch.Tensor]]:
-    """Weights part of the way from these to the trained ones, which forget less (Wortsman et al., 2022)."""
+    """Return a function that gives the weights `share` of the way from the present to the trained ones.
+
+    Such weights forget less (Wortsman et al., 2022).
+    """
     if share == 1:
         return storyteller.weights
     start = {name: weight.detach().clone() for name, weight in storyteller.weights().items()}
@@ -121,11 +130,11 @@ def _blending(storyteller: Storyteller, share: float) -> Callable[[], Mapping[st
 
 
 def _earlier_record(out: Path, record: Mapping[str, Any], kind: type[Recipe]) -> dict[str, Any] | None:
-    """The record of the run to resume. It refuses, before any slow work, to overwrite another."""
+    """Return the record of the run to resume, if any. Raise an error if `out` holds something else."""
     if not (out / RECORD).exists():
         if taken := [name for name in (CONFIG, WEIGHTS, CHECKPOINT, LOG) if (out / name).exists()]:
             raise TaleframeError(
-                f"{out} is not a run, and its {taken[0]} would be lost. Choose another --out."
+                f"{out} is not a run, and its {taken[0]} would be lost. Choose another `out`."
             )
         return None
     earlier = read_json(out / RECORD)
@@ -143,33 +152,30 @@ def _earlier_record(out: Path, record: Mapping[str, Any], kind: type[Recipe]) ->
     if changes := [f"{k} was {before.get(k, 0)!r}" for k in keys if now.get(k) != before.get(k)]:
         raise TaleframeError(
             f"{out} holds a run with other settings: {a_few(changes)}. "
-            "Repeat them to resume, or choose another --out."
+            "Repeat them to resume, or choose another `out`."
         )
     return earlier
 
 
-def _require_same_inputs(
-    out: Path, earlier: Mapping[str, Any], record: Mapping[str, Any], plan: Plan
-) -> None:
+def _require_same_inputs(out: Path, earlier: Mapping[str, Any], record: Mapping[str, Any]) -> None:
+    """Raise an error if the run began with another encoder, other examples or other candidate topics."""
     if earlier["encoder"] != record["encoder"]:
         raise TaleframeError(
             f"{out} was trained on features from {earlier['encoder']}, but these are from "
-            f"{record['encoder']}. Choose another --out."
+            f"{record['encoder']}. Choose another `out`."
         )
-    # A run may also hold the digest of every example in full, which is slow to work out.
-    in_full = [(stage.examples, stage.validation) for stage in plan.stages]
-    if earlier["examples"] != record["examples"] and earlier["examples"] != digest(in_full):
+    if earlier["examples"] != record["examples"]:
         raise TaleframeError(
-            f"{out} was trained on other stories or photos. Restore them, or choose another --out."
+            f"{out} was trained on other stories or photos. Restore them, or choose another `out`."
         )
     if earlier.get("candidates", "") != record["candidates"]:
         raise TaleframeError(
-            f"{out} was rewarded for other candidates. Restore them, or choose another --out."
+            f"{out} was rewarded for other candidates. Restore them, or choose another `out`."
         )
 
 
 def _start_from(folder: ModelFolder, kind: str, storyteller: Storyteller) -> str:
-    """Returns the start's fingerprint."""
+    """Load the weights of the model in `folder` into `storyteller`, and return that model's fingerprint."""
     if folder.kind != kind:
         raise TaleframeError(
             f"A {kind} model cannot start from a {folder.kind} one. Change train.start_from."
