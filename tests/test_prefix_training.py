@@ -111,7 +111,7 @@ def trained(request, tmp_path_factory, captioned, frozen):
     fit = Trainer.fit
 
     def watched(trainer, plan):
-        model = trainer._descent._storyteller
+        model = trainer._updater._storyteller
         learn = trainer._objective.learn
         parts = {"gpt2": model._language.model, "encoder": model.encoder._model, "network": model.network}
         before = {name: {k: v.clone() for k, v in part.state_dict().items()} for name, part in parts.items()}

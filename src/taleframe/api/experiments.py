@@ -145,8 +145,7 @@ def generate(
     changes = decoding_changes(decoder, decoding)
     try:
         require_options(name, writer.options, voice=voice, decoding=changes, seed=seed, captions=captions)
-        writer.settings(changes)  # a wrong setting should not wait for the weights
-        runtime = getattr(writer, "runtime", None)
+        on_gpu = writer.settings(changes).get("device") == "cuda"
         return generation.generate(
             writer,
             stories,
@@ -158,7 +157,7 @@ def generate(
             seed=seed,
             captions=captions,
             batch_size=batch_size,
-            processes=Processes.launched(runtime and runtime.device),
+            processes=Processes.launched("cuda" if on_gpu else "cpu"),
         )
     finally:
         if writer is not model:

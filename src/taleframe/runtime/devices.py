@@ -64,7 +64,7 @@ class Runtime:
 
     def distributed(self) -> "Runtime":
         """Join any other processes that were launched for the same command."""
-        processes = Processes.launched(self.device)
+        processes = Processes.launched(str(self.device))
         return replace(self, processes=processes, fallback=self.fallback if processes.size == 1 else None)
 
     def run(self, work: Callable[["Runtime"], Result]) -> Result:

@@ -7,14 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 from taleframe.errors import TaleframeError, first_line
 from taleframe.files import digest
 from taleframe.progress import log
-
-if TYPE_CHECKING:
-    import torch
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -34,18 +31,17 @@ class Processes:
     is_local_main: bool = True  # the first on its machine
 
     @classmethod
-    def launched(cls, device: "torch.device | None" = None) -> "Processes":
-        """Connect to any other processes that a launcher started. With no `device`, they use the CPU."""
+    def launched(cls, device: str = "cpu") -> "Processes":
+        """Connect to any other processes that a launcher started. Each computes on its `device`."""
         if os.environ.get("ACCELERATE_MIXED_PRECISION", "no") != "no":
             log.warning("The launcher's mixed precision is not used. Set `precision` to bfloat16.")
         if int(os.environ.get("WORLD_SIZE", 1)) == 1:
             return cls()
         from accelerate import PartialState  # imports torch
 
-        kind = device.type if device else "cpu"
-        index = device.index if device else None
+        kind, _, index = device.partition(":")
         state = PartialState(cpu=kind != "cuda", timeout=_TIMEOUT)
-        if (state.device.type, state.device.index or 0) != (kind, index or 0):
+        if state.device.type != kind or index not in ("", str(state.device.index or 0)):
             raise TaleframeError(
                 f"This process was launched for {state.device}. Set `device` to cpu or cuda."
             )
