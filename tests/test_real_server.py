@@ -11,6 +11,7 @@ import pytest
 from support.chat_server import llama_server
 from support.pictures import SAMPLES
 
+import taleframe
 from taleframe.errors import TaleframeError
 from taleframe.story import Photo
 from taleframe.writers.base import Request, ignore
@@ -20,13 +21,6 @@ pytestmark = pytest.mark.real
 
 KEY = "a-key-for-the-tests"
 PHOTOS = tuple(map(Photo, sorted(SAMPLES.glob("*.jpg"))))
-DESCRIPTIONS = [
-    "A cup of coffee on a red saucer.",
-    "A tabby cat with green eyes.",
-    "A smiling astronaut in an orange suit.",
-    "A white rocket on a launch pad at dusk.",
-    "Galaxies and stars in a black sky.",
-]
 
 
 @pytest.fixture(scope="module")
@@ -48,17 +42,12 @@ def key(monkeypatch):
     monkeypatch.setenv("TALEFRAME_API_KEY", KEY)
 
 
-def describe(photo):
-    return DESCRIPTIONS[PHOTOS.index(photo)]
-
-
-@pytest.mark.parametrize("describer", [None, describe], ids=["photos", "descriptions"])
-def test_five_photos_are_told_and_the_words_stream(address, describer, caplog):
-    writer = ServerWriter(address, None, describer)
+@pytest.mark.parametrize("send", ["photos", "descriptions"])
+def test_five_photos_are_told_and_the_words_stream(address, send, caplog):
     reports = []
-    story = writer.write(Request(photos=PHOTOS), reports.append)
-    assert len(story.sentences) == 5 and writer.settings({})["model"] == "smolvlm"
-    if describer:  # given several pictures, this model often ignores them all
+    story = taleframe.tell(SAMPLES, endpoint=address, send=send, progress=reports.append)
+    assert len(story.sentences) == 5
+    if send == "descriptions":  # given several pictures, this model often ignores them all
         assert any(word in str(story).lower() for word in ("coffee", "cat", "rocket")), story
     assert any(len(progress.passages) > progress.done for progress in reports)
     assert "refused" not in caplog.text
@@ -67,7 +56,7 @@ def test_five_photos_are_told_and_the_words_stream(address, describer, caplog):
 def test_a_wrong_key_is_one_line(address, monkeypatch):
     monkeypatch.setenv("TALEFRAME_API_KEY", "another")
     with pytest.raises(TaleframeError, match="refused the key"):
-        ServerWriter(address, "smolvlm", describe).write(Request(photos=PHOTOS), ignore)
+        ServerWriter(address, "smolvlm").write(Request(photos=PHOTOS), ignore)
 
 
 def test_a_text_only_model_and_a_short_context_get_their_remedies(weights, tmp_path):

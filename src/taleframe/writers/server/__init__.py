@@ -1,16 +1,8 @@
 """A writer that asks an OpenAI-compatible chat server, such as Ollama, LM Studio, llama.cpp or vLLM."""
 
-import base64
-import ipaddress
-import json
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
-from typing import Any
-from urllib.parse import urlsplit
 
 from pydantic import Field
 
@@ -19,7 +11,7 @@ from taleframe.progress import log
 from taleframe.settings import Settings
 from taleframe.story import Photo, Story
 from taleframe.text import one_line
-from taleframe.writers.base import DEFAULT_VOICE, Progress, Report, Request, Writer, ignore
+from taleframe.writers.base import Progress, Report, Request, Writer, ignore
 from taleframe.writers.server.address import OLLAMA_CLOUD, base_url, is_loopback, notice
 from taleframe.writers.server.client import Client, TooLargeError, choose_model
 from taleframe.writers.server.prompt import prompt
