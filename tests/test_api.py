@@ -202,4 +202,5 @@ def test_the_literals_name_all_that_there_is():
 def test_only_the_command_speaks_of_flags():
     package = Path(taleframe.__file__).parent
     sources = (file for file in package.rglob("*.py") if file.parent.name != "cli")
-    assert not [file for file in sources if re.search(r"[ \"`(]--[a-z]", file.read_text(encoding="utf-8"))]
+    flag = re.compile(r"[ \"`(]--(?!revision)[a-z]")  # which is the `hf` command's
+    assert not [file for file in sources if flag.search(file.read_text(encoding="utf-8"))]

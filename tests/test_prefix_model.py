@@ -10,14 +10,14 @@ from torch import nn
 from torch.nn.functional import normalize
 from transformers import AutoTokenizer, GPT2LMHeadModel
 
-from taleframe import Story
 from taleframe.decoding.stepping import Hypothesis, Row, Vocabulary
 from taleframe.encoders.features import FeatureCache
 from taleframe.runtime.devices import Runtime
+from taleframe.story import album_text
 from taleframe.storytellers.base import Example, Prompt, likelihood
 from taleframe.storytellers.bridge import Bridge
 from taleframe.storytellers.prefix.contrast import info_nce
-from taleframe.storytellers.prefix.examples import album_text, context_of
+from taleframe.storytellers.prefix.examples import context_of
 from taleframe.storytellers.prefix.mapping import Mapping
 from taleframe.storytellers.prefix.settings import ModelSettings
 from taleframe.storytellers.prefix.storyteller import Prefix, with_contrast
@@ -205,7 +205,7 @@ def test_the_album_text_precedes_too_few_passages(earlier, length, expected):
     ],
 )
 def test_a_description_of_over_128_words_keeps_its_first_sentence(title, description, expected):
-    assert album_text(Story(id="a", photos=(), title=title, description=description)) == expected
+    assert album_text(title, description) == expected
 
 
 @pytest.mark.parametrize(("memory", "share"), [(0, 1.0), (40, 1.0), (40, 0.3)])

@@ -1,6 +1,7 @@
 """A story: ordered photos and, once told, a passage for each."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -8,10 +9,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from taleframe.errors import ArgumentError
-from taleframe.text import scoring_form
+from taleframe.text import one_line, scoring_form
 
 Voice = Literal["we", "i", "they"]
 
+_LONG_DESCRIPTION = 128  # words
 _TEXTS = ("title", "topic", "voice", "split", "description", "text")
 
 
@@ -106,6 +108,15 @@ def photos_of(story: Story) -> list[Photo | Path]:
     """Return each of the story's photos as it was read, or its path if it has not been read."""
     read = {photo.path: photo for photo in story.originals}
     return [read.get(path, path) for path in story.photos]
+
+
+def album_text(title: str, description: str) -> str:
+    """Join an album's title and description. Of a long description, only the first sentence is kept."""
+    title = one_line(title)
+    description = one_line(description)
+    if len(description.split()) > _LONG_DESCRIPTION:
+        description = re.split(r"(?<=[.!?]) ", description, maxsplit=1)[0]
+    return f"{title}. {description}" if title and description else title or description
 
 
 def album_of(story: Story) -> str:

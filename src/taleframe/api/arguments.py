@@ -77,7 +77,7 @@ def _choices(hint: Any) -> list[str]:
 
 @cache
 def _adapter(hint: Any) -> "TypeAdapter[Any]":
-    from pydantic import ConfigDict, TypeAdapter  # slow to import, and `--help` does without it
+    from pydantic import ConfigDict, TypeAdapter  # slow to import, and the help does without it
 
     return TypeAdapter(_eager(hint), config=ConfigDict(arbitrary_types_allowed=True))
 

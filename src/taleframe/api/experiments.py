@@ -8,13 +8,12 @@ from typing import TYPE_CHECKING, Literal
 
 from taleframe.api.arguments import NotNegative, Positive, checked
 from taleframe.api.outputs import check_output
-from taleframe.api.telling import decoding_changes
+from taleframe.api.telling import decoding_changes, open_writer
 from taleframe.decoding import Decoder
 from taleframe.errors import TaleframeError
 from taleframe.files import StrPath, optional_path, user_path
 from taleframe.runtime import Precision
 from taleframe.story import Story, Voice
-from taleframe.writers import open_writer
 from taleframe.writers.base import Send, Writer, require_options
 
 if TYPE_CHECKING:

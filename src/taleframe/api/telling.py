@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from annotated_types import Interval
@@ -11,28 +11,29 @@ from annotated_types import Interval
 from taleframe.album import MAX_PHOTOS, Order
 from taleframe.api.arguments import checked
 from taleframe.decoding import Decoder
-from taleframe.errors import CancelledError, TaleframeError
-from taleframe.files import StrPath, user_path
+from taleframe.errors import CancelledError, TaleframeError, first_line
+from taleframe.files import StrPath, optional_path, user_path
+from taleframe.progress import log
 from taleframe.runtime import Precision
 from taleframe.story import Photo, Story, Voice
 from taleframe.text import one_line
-from taleframe.writers import open_writer
 from taleframe.writers.base import (
-    DEFAULT_VOICE,
     Option,
     Progress,
     Report,
     Request,
     Send,
     Writer,
+    fit_options,
     ignore,
     require_answer,
-    require_options,
 )
 
 if TYPE_CHECKING:
     from taleframe.album.gather import Sources
 
+SHIPPED = ("vlm", "prefix", "tarn")  # the first is the default
+ENTRY_POINTS = "taleframe.writers"  # under which other packages offer writers
 MAX_TITLE_CHARACTERS = 300
 
 Count = Annotated[
@@ -109,7 +110,10 @@ class Model:
         report = _reporter(progress, cancel)
         name, album = gather_album(sources, photos, order, report)
         changes = decoding_changes(decoder, decoding)
-        return self._write(_request(name, album, title, topic, voice, keep, avoid, seed, changes), report)
+        request = _request(name, album, title, topic, voice, keep, avoid, seed, changes)
+        request = fit_options(self.name, self._writer, request)
+        with self._busy:
+            return require_answer(self.name, request, self._writer.write(request, report))
 
     @checked
     def prepare(self, sources: "Sources") -> None:
@@ -133,13 +137,6 @@ class Model:
         """Release the model's memory, files and connections."""
         with self._busy:
             self._writer.close()
-
-    def _write(self, request: Request, report: Report) -> Story:
-        require_options(self.name, self.options, **vars(request))
-        if "voice" in self.options and not request.voice:
-            request = replace(request, voice=DEFAULT_VOICE)
-        with self._busy:
-            return require_answer(self.name, request, self._writer.write(request, report))
 
 
 @checked
@@ -240,7 +237,8 @@ def tell(
     request = _request(story_id, album, title, topic, voice, keep, avoid, seed, changes)
     name, writer = open_writer(model, device, precision, base, endpoint, send)
     try:
-        return Model(writer, name)._write(request, report)
+        request = fit_options(name, writer, request)
+        return require_answer(name, request, writer.write(request, report))
     finally:
         if writer is not model:
             writer.close()
@@ -262,6 +260,76 @@ def gather_album(
 def decoding_changes(decoder: Decoder | None, decoding: Mapping[str, object] | None) -> dict[str, object]:
     """Return the decoder and the other decoding settings as one table."""
     return dict(decoding or {}) | ({"decoder": decoder} if decoder else {})
+
+
+def open_writer(
+    model: StrPath | Writer | None,
+    device: str,
+    precision: Precision,
+    base: StrPath | None,
+    endpoint: str | None,
+    send: Send,
+    **for_trained: Any,
+) -> tuple[str, Writer]:
+    """Return the name of the writer that these arguments choose, and the writer. Nothing is loaded yet."""
+    writer: Writer | None
+    if endpoint is not None:
+        writer = _server(endpoint, model, send, device, precision, optional_path(base))
+        name = str(model or "server")
+    elif send != "photos":
+        raise TaleframeError("`send` is for a server. Name one as `endpoint`, or leave it out.")
+    elif isinstance(model, Writer):
+        writer = model
+        name = type(model).__name__
+    else:
+        name = SHIPPED[0] if model is None else os.fspath(model)
+        writer = _installed(name) if isinstance(model, str) else None
+    if writer is None:
+        from taleframe.storytellers.folder import ModelFolder
+        from taleframe.writers.trained import TrainedWriter
+
+        folder = ModelFolder.find(user_path(model) if isinstance(model, os.PathLike) else name)
+        writer = TrainedWriter(folder, device, precision, optional_path(base), **for_trained)
+        name = Path(os.path.abspath(name)).name if Path(name).exists() else name  # noqa: PTH100 (keeps a link's name)
+    elif base and send == "photos":
+        raise TaleframeError(f"The writer {name} has no frozen model. Leave out `base`.")
+    if writer.notice:
+        log.warning("%s", writer.notice)
+    return name, writer
+
+
+def _server(
+    endpoint: str, model: object, send: Send, device: str, precision: Precision, base: Path | None
+) -> Writer:
+    from taleframe.writers.server import ServerWriter
+
+    if not isinstance(model, str | None):
+        raise TaleframeError("With `endpoint`, `model` is the server's name for its model. Give that.")
+    if send == "photos":
+        return ServerWriter(endpoint, model)
+    from taleframe.writers.descriptions import Describer
+
+    return ServerWriter(endpoint, model, Describer(device, precision, base))
+
+
+def _installed(name: str) -> Writer | None:
+    """Make the writer that another package offers under this name. Shipped models and folders come first."""
+    if name.lower() in SHIPPED or "/" in name or os.path.isdir(name):  # noqa: PTH112 (Path's own may raise)
+        return None
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group=ENTRY_POINTS):
+        if entry.name.lower() == name.lower():
+            try:
+                writer = entry.load()()
+            except Exception as error:  # another package's code can fail in any way
+                raise TaleframeError(
+                    f"Cannot start the writer {name} ({entry.value}): {first_line(error)}. Mend its package."
+                ) from error
+            if not isinstance(writer, Writer):
+                raise TaleframeError(f"{entry.value} does not make a taleframe.Writer. Mend its package.")
+            return writer
+    return None
 
 
 def _request(

@@ -68,18 +68,22 @@ class Runtime:
         return replace(self, processes=processes, fallback=self.fallback if processes.size == 1 else None)
 
     def run(self, work: Callable[["Runtime"], Result]) -> Result:
-        """Do the work here. If the device fails or runs out of memory, do it again with the fallback."""
+        """Do the work here, and again with the fallback if the device fails."""
         try:
             return work(self)
         except RuntimeError as error:
-            if self.device.type == "cpu" or not _DEVICE_FAULT.search(str(error)):
-                raise
-            cause = f"The device {self.device} failed ({first_line(error):.80})"
-            if not self.fallback:
-                raise TaleframeError(f"{cause}. Free its memory, or set `device` to cpu.") from None
-        # Outside the handler, whose traceback holds the failed work's tensors.
+            fallback = self.after(error)
+        return work(fallback)  # outside the handler, whose traceback holds the failed work's tensors
+
+    def after(self, error: RuntimeError) -> "Runtime":
+        """Return the runtime to go on with after an error. Raises it again if the device is not at fault."""
+        if self.device.type == "cpu" or not _DEVICE_FAULT.search(str(error)):
+            raise error
+        cause = f"The device {self.device} failed ({first_line(error):.80})"
+        if not self.fallback:
+            raise TaleframeError(f"{cause}. Free its memory, or set `device` to cpu.") from None
         log.warning("%s. Carrying on with the CPU.", cause)
-        return work(self.fallback)
+        return self.fallback
 
 
 def _working_device(name: str) -> torch.device:

@@ -108,6 +108,7 @@ class Storyteller(nn.Module, ABC):
     ModelSettings: ClassVar[type[Settings]]  # a recipe's [model] table
     DataSettings: ClassVar[type[Settings]]  # and its [data] table
     has_voices: ClassVar[bool] = False  # a prompt's voice sets who tells the story
+    reads_description: ClassVar[bool] = False  # an album's, after its title
     has_int8: ClassVar[bool] = False  # a back end for telling on a CPU
     joins_processes: ClassVar[bool] = False  # a loss of its own uses `processes`
     shared_with_start: ClassVar[tuple[str, ...]]  # the model settings in which a run must equal its start
@@ -117,10 +118,6 @@ class Storyteller(nn.Module, ABC):
     store: FeatureCache  # for the vectors of photos and texts; whoever runs the storyteller sets it
     processes: Processes = SINGLE_PROCESS  # those that work out one loss, each on its own examples
     reads_captions = True  # in place of photos
-
-    def heading(self, title: str, description: str) -> str:
-        """Return the text for a prompt's title, from an album's title and description."""
-        return title
 
     # Making, saving and loading
 

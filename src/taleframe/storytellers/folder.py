@@ -55,7 +55,7 @@ class ModelFolder:
     def find(cls, model: str | Path) -> Self:
         """Open a shipped model by name, a folder, or a Hub id."""
         shipped = {config.parts[-3]: config.parent for config in _SHIPPED.glob(f"*/model/{CONFIG}")}
-        remedy = f"Name {', '.join(shipped)}, a folder that `taleframe train` wrote, or a Hub id."
+        remedy = f"Name {', '.join(shipped)}, a folder that `taleframe train` wrote, a Hub id or a plugin."
         if isinstance(model, str) and model.lower() in shipped:
             path = shipped[model.lower()]
         elif Path(model).expanduser().is_dir() or (isinstance(model, str) and model.count("/") == 1):

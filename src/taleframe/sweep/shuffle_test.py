@@ -11,7 +11,7 @@ from more_itertools import chunked
 
 from taleframe.metrics.base import Statistics
 from taleframe.metrics.significance import Resampler, interval
-from taleframe.story import Story
+from taleframe.story import Story, album_text
 from taleframe.storytellers.base import Example, Prompt, Storyteller
 from taleframe.storytellers.style.selection import random_subset
 from taleframe.training.data import StoryEncoder
@@ -47,7 +47,12 @@ def _compare(stories: Sequence[Story], storyteller: Storyteller) -> ShuffleTest 
     encode = StoryEncoder(storyteller.store, captions=storyteller.reads_captions)
     examples = [
         Example(
-            Prompt(views, storyteller.heading(story.title, story.description), story.voice), story.sentences
+            Prompt(
+                views,
+                album_text(story.title, story.description if storyteller.reads_description else ""),
+                story.voice,
+            ),
+            story.sentences,
         )
         for story, views in encode(stories)
     ]

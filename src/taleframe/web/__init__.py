@@ -12,10 +12,10 @@ from annotated_types import Gt
 
 from taleframe import api
 from taleframe.api.arguments import checked
+from taleframe.api.telling import SHIPPED
 from taleframe.errors import TaleframeError
 from taleframe.files import StrPath, user_path
 from taleframe.runtime import Precision
-from taleframe.writers import SHIPPED
 from taleframe.writers.base import Send, Writer
 
 

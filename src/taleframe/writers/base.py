@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
 from taleframe.errors import PhotoError, TaleframeError
@@ -202,6 +202,12 @@ def require_options(name: str, options: Collection[Option], /, **asked: object) 
     for option, refusal in _REFUSALS.items():
         if asked.get(option) and option not in options:
             raise TaleframeError(f"The writer {name} {refusal}.")
+
+
+def fit_options(name: str, writer: Writer, request: Request) -> Request:
+    """Refuse the request if it has an option that the writer lacks, and give it the default voice."""
+    require_options(name, writer.options, **vars(request))
+    return replace(request, voice=request.voice or DEFAULT_VOICE) if "voice" in writer.options else request
 
 
 def require_answer(name: str, request: Request, story: object) -> Story:

@@ -18,7 +18,7 @@ from taleframe.errors import BackEndError, PhotoError, TaleframeError
 from taleframe.progress import log
 from taleframe.runtime import Precision
 from taleframe.runtime.devices import Runtime
-from taleframe.story import Photo, Story
+from taleframe.story import Photo, Story, album_text
 from taleframe.storytellers.base import Prompt, Storyteller
 from taleframe.storytellers.folder import ModelFolder, storyteller_class
 from taleframe.text import reading_form
@@ -87,17 +87,15 @@ class TrainedWriter(Writer):
 
     def run(self, work: Callable[[Storyteller], Result]) -> Result:
         """Call `work` with the loaded storyteller. If an automatic device fails, load it again on the CPU."""
-
-        def attempt(runtime: Runtime) -> Result:
-            if runtime != self.runtime:
+        while True:
+            try:
+                if self._storyteller is None:
+                    self._storyteller = self._load()
+                self._storyteller.store.trim(_REMEMBERED)
+                return work(self._storyteller)
+            except RuntimeError as error:
+                self.runtime = self.runtime.after(error)
                 self.close()
-                self.runtime = runtime
-            if self._storyteller is None:
-                self._storyteller = self._load()
-            self._storyteller.store.trim(_REMEMBERED)
-            return work(self._storyteller)
-
-        return self.runtime.run(attempt)
 
     def _load(self) -> Storyteller:
         try:
@@ -171,7 +169,7 @@ def _prompts(
     """Give each album its title or, in place of one, a topic."""
     prompts = []
     for request, own in zip(requests, views, strict=True):
-        heading = storyteller.heading(request.title, request.description)
+        heading = album_text(request.title, request.description if storyteller.reads_description else "")
         prompts.append(Prompt(own, heading or request.topic, request.voice, title_given=bool(heading)))
     if unnamed := [at for at, prompt in enumerate(prompts) if not prompt.title]:
         for at, topic in zip(unnamed, storyteller.topics([Prompt(views[at]) for at in unnamed]), strict=True):

@@ -1,17 +1,16 @@
 """Training examples. Each is one passage of a story, or one caption, with those before it as context."""
 
 import random
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
-from taleframe.story import Story, album_of, has_captions, scored_passages
+from taleframe.story import Story, album_of, album_text, has_captions, scored_passages
 from taleframe.storytellers.base import Encoded, Example, Prompt, View
 from taleframe.storytellers.style import titles
 from taleframe.storytellers.style.selection import BARE_PLACEHOLDER, by_quality
 from taleframe.storytellers.style.words import is_offensive
-from taleframe.text import one_line, reading_form
+from taleframe.text import reading_form
 from taleframe.topics.phrase import topic_of
 
 
@@ -84,18 +83,6 @@ def _all_but(place: int, length: int) -> frozenset[int]:
 @cache
 def _as_written(caption: str) -> str:
     return reading_form(caption, keep_placeholders=True) if caption.islower() else caption
-
-
-_LONG_DESCRIPTION = 128  # words
-
-
-def album_text(title: str, description: str) -> str:
-    """Join an album's title and description. Of a long description, only the first sentence is kept."""
-    title = one_line(title)
-    description = one_line(description)
-    if len(description.split()) > _LONG_DESCRIPTION:
-        description = re.split(r"(?<=[.!?]) ", description, maxsplit=1)[0]
-    return f"{title}. {description}" if title and description else title or description
 
 
 def context_of(album: str, earlier: Sequence[str], length: int) -> str:

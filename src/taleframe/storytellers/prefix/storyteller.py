@@ -21,7 +21,7 @@ from taleframe.storytellers.bridge import FITTING_SAMPLE
 from taleframe.storytellers.folder import Identity, absolute, setting_remedy
 from taleframe.storytellers.prefix import plan, settings
 from taleframe.storytellers.prefix.contrast import gather_rows, info_nce
-from taleframe.storytellers.prefix.examples import album_text, context_of, place_of
+from taleframe.storytellers.prefix.examples import context_of, place_of
 from taleframe.storytellers.prefix.language import Language
 from taleframe.storytellers.prefix.network import PASSAGE_TOKENS, Condition, Network
 from taleframe.storytellers.prefix.warm_start import warm_start
@@ -35,6 +35,7 @@ class Prefix(Storyteller):
     ModelSettings = settings.ModelSettings
     DataSettings = settings.DataSettings
     joins_processes = True
+    reads_description = True
     shared_with_start = (
         "encoder",
         "language",
@@ -112,9 +113,6 @@ class Prefix(Storyteller):
 
     def adopt(self, weights: Mapping[str, Tensor]) -> None:
         self.network.adopt(weights)
-
-    def heading(self, title: str, description: str) -> str:
-        return album_text(title, description)
 
     def plan(
         self,
