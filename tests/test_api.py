@@ -1,11 +1,14 @@
 """The Python API as an application uses it."""
 
+import copy
 import inspect
 import io
 import json
+import pickle
 import re
 import sqlite3
 import threading
+from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
 from typing import get_args
@@ -102,6 +105,41 @@ def test_a_story_can_be_cancelled_at_any_stage(model, tmp_path, stage):
     assert len(model.tell(tmp_path).sentences) == 3
 
 
+def test_cancelling_needs_no_report_and_no_turn(tmp_path):
+    cancel = threading.Event()
+    raised = []
+
+    def tell_too():
+        with pytest.raises(CancelledError) as caught:
+            copy.copy(model).tell(photos, cancel=cancel)
+        raised.append(caught.value)
+
+    class Silent(taleframe.Writer):
+        def write(self, request, report):
+            (other := threading.Thread(target=tell_too)).start()
+            threading.Timer(0.2, cancel.set).start()
+            other.join(20)
+            return request.story(["Told."])
+
+    photos = album(tmp_path, 1)
+    model = taleframe.load(Silent())
+    with pytest.raises(CancelledError):
+        model.tell(photos, cancel=cancel)
+    assert len(raised) == 1
+
+
+def test_a_pickled_model_holds_nothing_of_the_photos(model, tmp_path):
+    model.tell(album(tmp_path, 1))
+    assert b"photo:" not in pickle.dumps(model)
+
+
+def test_a_story_comes_back_from_a_dict_and_from_a_table(tmp_path):
+    told = taleframe.tell(taleframe.Photo(str(album(tmp_path, 1)[0])), model=Times())
+    assert taleframe.export(Story(**asdict(told)), format="html") == taleframe.export(told, format="html")
+    row = Story(id="a", photos=[7, None], sentences=np.array(["A.", "B."]), title=2024, topic=float("nan"))
+    assert (str(row), row.title, row.topic) == ("A. B.", "2024", "")
+
+
 def test_a_story_takes_its_paths_as_strings(tmp_path):
     photos = album(tmp_path, 1)
     story = Story(id="a", photos=[str(photos[0])], sentences=["Ours."])
@@ -120,7 +158,8 @@ def test_arguments_are_taken_as_programs_give_them(model, tmp_path):
         "order": "",
         "photos": "ALL",
     }
-    assert model.tell(iter(photos), **loose) == plain
+    assert model.tell(iter(photos), **loose, title=False, decoding=()) == plain
+    assert model.tell(photos, decoding=[("max_tokens", 9)]) == model.tell(photos, decoding={"max_tokens": 9})
 
 
 @pytest.fixture
@@ -176,7 +215,19 @@ def test_a_wrong_argument_raises_our_error_and_no_other(calls, name):
         lambda: Story(id="a"),
         lambda: Story(id="a", photos="a.jpg"),
         lambda: Story(id="a", photos=[], colour="red"),
-        lambda: Story(id="a", photos=[], title=1),
+        lambda: Story(id="a", photos=[], title=[1]),
+        lambda: Story(id="a", photos=[], extra=5),
+        lambda: taleframe.Photo("a.jpg", "yesterday"),
+        lambda: taleframe.Request(photos=["a.jpg"]).pictures(0),
+        lambda: taleframe.load(Times),
+        *(
+            taleframe.Photo,
+            taleframe.Request,
+            taleframe.Progress,
+            taleframe.Scores,
+            taleframe.Topics,
+            taleframe.StudyReport,
+        ),
         lambda: taleframe.Model("vlm"),
         lambda: taleframe.score(["a ."])["bleu-9"],
     ],

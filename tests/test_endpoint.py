@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from playwright.sync_api import expect
-from support.chat_server import fake_server, prompt_of
+from support.chat_server import fake_server, good, prompt_of, says
 from support.data import read_rows
 from support.pictures import SAMPLES, album, cut
 from support.web import LOCAL, listening, looks_right
@@ -40,6 +40,25 @@ def test_generate_records_the_server_and_never_the_key(server, command, data, tm
     rows = read_rows(out)
     assert len(rows) == 6 and KEY not in out.read_text() + result.err
     assert [rows[0]["made_with"][key] for key in ("model", "send")] == ["tiny", "photos"]
+
+
+def test_a_story_that_the_server_refuses_is_left_out_and_tried_again_alone(server, command, data, tmp_path):
+    arguments = ["generate", "--endpoint", server.url, "--data", data, "-o", out := tmp_path / "s.jsonl"]
+    server.script = [good, says("", finish="content_filter")]
+    assert "Left out the story s1" in command(*arguments).err and len(read_rows(out)) == 5
+    asked = len(server.bodies)
+    assert command(*arguments).status == 0 and len(read_rows(out)) == 6
+    assert len(server.bodies) == asked + 1 and list(tmp_path.iterdir()) == [out]
+
+
+def test_a_reply_may_begin_with_a_field_of_its_own(server, tmp_path):
+    server.script = [says('{"title": "A day", "passage_1": "We met."}')]
+    assert taleframe.tell(album(tmp_path, 1), endpoint=server.url).sentences == ("We met.",)
+
+
+def test_the_describing_model_is_loaded_with_the_writer(server, tmp_path):
+    with pytest.raises(taleframe.TaleframeError, match=r"has no config\.json"):
+        taleframe.load(endpoint=server.url, send="descriptions", base=tmp_path)
 
 
 def test_tell_says_what_will_leave(server, command):

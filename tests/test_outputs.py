@@ -63,6 +63,16 @@ def test_a_link_to_itself_as_the_output_is_one_line(command, commands, tmp_path,
     assert command(*commands[name], "-o", loop).refused("loop.txt", "leads back to itself")
 
 
+def test_other_files_of_stories_are_spared(command, commands, tmp_path):
+    data = commands["generate"][-1]
+    (wide := tmp_path / "wide.jsonl").write_text(data.read_text(), encoding="utf-16")
+    command(*commands["generate"], "--format", "challenge", "-o", challenge := tmp_path / "entry.json")
+    assert command(*commands["tell"], "-o", wide).refused("not UTF-8")
+    assert command(*commands["tell"], "-o", challenge).refused("several stories")
+    journal = data.rename(tmp_path / "told.jsonl.partial")
+    assert command(*commands["generate"][:-1], journal, "-o", tmp_path / "told.jsonl").refused("in use")
+
+
 def test_a_link_to_itself_in_a_folder_is_skipped_with_a_warning(command, run, tmp_path):
     album(tmp_path, 2)
     (loop := tmp_path / "loop.jpg").symlink_to(loop)

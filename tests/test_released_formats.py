@@ -93,7 +93,13 @@ def jobs(tmp_path_factory, base, frozen, data, captioned):
 def released(source, jobs, tmp_path_factory):
     """What the released code made: each job finished under `whole`, and interrupted under `half`."""
     folder = tmp_path_factory.mktemp("released")
-    plan = {"source": str(source), "jobs": list(jobs.values()), "scores": SCORES, "steps": STEPS}
+    plan = {
+        "source": str(source),
+        "jobs": list(jobs.values()),
+        "scores": SCORES,
+        "steps": STEPS,
+        "data": jobs["vlm"]["arguments"]["data"],
+    }
     result = subprocess.run(
         [sys.executable, "-P", TESTS / "support" / "released.py", json.dumps(plan)],
         cwd=folder,
@@ -156,6 +162,16 @@ def test_a_sweep_keeps_its_finished_run_and_carries_on_to_the_same_scores(releas
     assert_same_runs(half, whole)
     scores = Path("reports/grid/photos-by-seed.csv")
     assert (half / scores).read_text() == (whole / scores).read_text()
+
+
+def test_generate_carries_on_to_the_same_stories(released, data, caplog, monkeypatch):
+    monkeypatch.setattr(
+        "taleframe.writers.generation.__version__",
+        read_rows(released / "whole/told.jsonl")[0]["made_with"]["version"],
+    )
+    taleframe.generate(released / "whole/vlm", data=data, out=released / "half/told.jsonl", device="cpu")
+    assert "4 of 6 stories are already told" in caplog.text
+    assert read_rows(released / "half/told.jsonl") == read_rows(released / "whole/told.jsonl")
 
 
 def ratings_of(study):

@@ -14,7 +14,7 @@ from support.pictures import album, cut, save, scene
 
 import taleframe
 from taleframe import TaleframeError
-from taleframe.album.decode import opened
+from taleframe.album.decode import content_key
 from taleframe.encoders import features
 from taleframe.encoders import store as store_module
 from taleframe.encoders.features import FeatureCache
@@ -70,7 +70,7 @@ def test_a_photo_is_read_again_only_if_its_file_has_changed(tmp_path, monkeypatc
     (first, second) = album(tmp_path, 2)
     read = []
     monkeypatch.setattr(store_module, "_SETTLED_SECONDS", 0.05)
-    monkeypatch.setattr(features, "opened", lambda photo: read.append(photo) or opened(photo))
+    monkeypatch.setattr(features, "content_key", lambda photo: read.append(photo) or content_key(photo))
     time.sleep(0.1)
     with FeatureStore(encoder, tmp_path / "f") as store:
         before = store.fill([first, second])[0]

@@ -161,5 +161,6 @@ def test_generate_keeps_each_story_of_a_failed_batch_until_its_photo_changes(tmp
     with pytest.raises(TaleframeError, match="gone"):
         taleframe.generate(Answering(answer), data=data, out=tmp_path / "told.jsonl")
     album(tmp_path / "new", 1)[0].replace(tmp_path / "photos" / "1-0.jpg")
+    (tmp_path / "photos" / "0-0.jpg").touch()
     assert len(taleframe.generate(Answering(answer), data=data, out=tmp_path / "told.jsonl")) == 6
     assert asked == ["s0", "s1", "s2", "s3", "s1", "s3", "s4", "s5"]

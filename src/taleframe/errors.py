@@ -4,7 +4,11 @@ A message names an argument in backticks, as the Python API spells it. The comma
 """
 
 from collections.abc import Collection, Sequence
+from functools import wraps
 from pathlib import Path
+from typing import TypeVar
+
+Instance = TypeVar("Instance")
 
 
 class TaleframeError(Exception):
@@ -32,6 +36,10 @@ class CancelledError(TaleframeError):
     """The story was cancelled before it was finished."""
 
 
+class RefusedError(TaleframeError):
+    """A writer cannot tell this story, though it may tell others."""
+
+
 class ArgumentError(TaleframeError, TypeError):
     """A public function was called with an argument that it does not take."""
 
@@ -51,6 +59,21 @@ class BackEndError(TaleframeError):
 
     def __str__(self) -> str:
         return f"{self.args[0]}. Set `precision` to float32, which does without it."
+
+
+def public(cls: type[Instance]) -> type[Instance]:
+    """Make a public class raise `ArgumentError` where its constructor would raise a `TypeError`."""
+    construct = cls.__init__
+
+    @wraps(construct)
+    def checked(self: Instance, *positional: object, **keywords: object) -> None:
+        try:
+            construct(self, *positional, **keywords)
+        except TypeError as error:
+            raise ArgumentError(f"Cannot make a {cls.__name__}: {str(error).rstrip('.')}.") from None
+
+    cls.__init__ = checked  # type: ignore[assignment, method-assign]
+    return cls
 
 
 def one_of(name: str, value: str, choices: Collection[str]) -> str:

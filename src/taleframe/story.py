@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Literal
 
-from taleframe.errors import ArgumentError
+from taleframe.errors import ArgumentError, public
 from taleframe.text import one_line, scoring_form
 
 Voice = Literal["we", "i", "they"]
@@ -17,6 +18,7 @@ _LONG_DESCRIPTION = 128  # words
 _TEXTS = ("title", "topic", "voice", "split", "description", "text")
 
 
+@public
 @dataclass(frozen=True)
 class Photo:
     """A photo whose header has been read.
@@ -30,6 +32,12 @@ class Photo:
     path: Path
     taken: datetime | None = None
     content: bytes | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.path, Path):
+            vars(self)["path"] = Path(self.path)
+        if not isinstance(self.taken, datetime | None) or not isinstance(self.content, bytes | None):
+            raise TypeError("`taken` is a datetime, and `content` is bytes")
 
 
 @dataclass(frozen=True, kw_only=True, init=False)
@@ -84,12 +92,23 @@ class Story:
         if unknown := fields.keys() - self.__dataclass_fields__.keys():
             known = ", ".join(self.__dataclass_fields__)
             raise ArgumentError(f"A Story has no field `{min(unknown)}`. There are: {known}.")
-        listed = _listed(photos, str | os.PathLike, "`photos` is a list of paths")
-        paths = tuple(photo if isinstance(photo, Path) else Path(photo) for photo in listed)
-        passages = _listed(sentences or (), str, "`sentences` is a list of strings")
-        if wrong := [name for name in _TEXTS if not isinstance(fields.get(name) or "", str)]:
-            raise ArgumentError(f"A Story's `{wrong[0]}` is a string.")
-        vars(self).update({"extra": {}} | fields, id=id, photos=paths, sentences=passages)
+        # Stories that are only scored may have ids, or nothing, in place of paths.
+        listed = _listed(photos, str | os.PathLike | Integral | None, "`photos` is a list of paths")
+        paths = (
+            photo
+            if isinstance(photo, Path)
+            else Path(photo if isinstance(photo, os.PathLike) else str(photo))
+            for photo in listed
+        )
+        passages = _listed(() if sentences is None else sentences, str, "`sentences` is a list of strings")
+        fields |= {name: _text(name, fields[name]) for name in _TEXTS if name in fields}
+        originals = _listed(fields.get("originals", ()), Photo | dict, "`originals` is a list of `Photo`")
+        fields["originals"] = tuple(
+            Photo(**each) if isinstance(each, dict) else each for each in originals
+        )  # from `asdict`
+        if not isinstance(fields.setdefault("extra", {}), Mapping | None):
+            raise ArgumentError("A Story's `extra` is a mapping.")
+        vars(self).update(fields, id=id, photos=tuple(paths), sentences=passages)
 
     def __str__(self) -> str:
         return " ".join(self.sentences) or self.text
@@ -102,6 +121,13 @@ def _listed(values: Any, kind: Any, rule: str) -> tuple[Any, ...]:
         if all(isinstance(value, kind) for value in values):
             return tuple(values)
     raise ArgumentError(f"A Story's {rule}, not {values!r:.60}.")
+
+
+def _text(name: str, value: object) -> str:
+    """Return a field's text. A table may give a number for it, or None or NaN for none."""
+    if not isinstance(value, str | Real | None):
+        raise ArgumentError(f"A Story's `{name}` is a string, not {value!r:.60}.")
+    return "" if value is None or value != value else str(value)
 
 
 def photos_of(story: Story) -> list[Photo | Path]:

@@ -46,5 +46,11 @@ for job in plan["jobs"]:
     function(job["what"], out=f"whole/{job['name']}", **job["arguments"])
     with interrupted(job["checkpoints"]):
         function(job["what"], out=f"half/{job['name']}", **job["arguments"])
+taleframe.generate("whole/vlm", data=plan["data"], out="whole/told.jsonl", device="cpu")
+with (
+    patch("taleframe.storytellers.generation.write_atomically", side_effect=KeyboardInterrupt),
+    suppress(KeyboardInterrupt),
+):
+    taleframe.generate("whole/vlm", data=plan["data"], out="half/told.jsonl", device="cpu", limit=4)
 rate(Path("whole/study"), plan["steps"])
 Path("next-page.json").write_text(json.dumps(rate(Path("half/study"), plan["steps"] - 2)))

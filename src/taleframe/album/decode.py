@@ -3,6 +3,7 @@
 It touches none of Pillow's process-wide switches.
 """
 
+import hashlib
 import io
 import mmap
 import re
@@ -61,6 +62,12 @@ def read_photo(photo: Photo | Path) -> Photo:
     return Photo(photo, taken) if isinstance(photo, Path) else replace(photo, taken=taken)
 
 
+def content_key(photo: Photo | Path) -> str:
+    """Return a name for a photo's bytes. Raises `PhotoError` if its header cannot be read."""
+    with opened(photo), _open_file(photo) as file:
+        return "photo:" + hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def upright(picture: Image.Image, side: int) -> Image.Image:
     """Turn, shrink and convert a picture as `decode` does."""
     picture.load()  # first: the TIFF and HEIF readers turn the pixels themselves and clear the tag
@@ -92,7 +99,7 @@ def as_jpeg(picture: Image.Image, quality: int = 82, taken: datetime | None = No
 def opened(photo: Photo | Path) -> Iterator[ImageFile.ImageFile]:
     """Yield the photo with only its header read. Whatever goes wrong inside becomes a `PhotoError`."""
     photo = Photo(photo) if isinstance(photo, Path) else photo
-    with photo_errors(photo.path), open_file(photo) as file:
+    with photo_errors(photo.path), _open_file(photo) as file:
         source = _identify(photo.path, file)
         if (pixels := source.width * source.height) > MAX_PIXELS:
             limit = MAX_PIXELS // 10**6
@@ -100,7 +107,7 @@ def opened(photo: Photo | Path) -> Iterator[ImageFile.ImageFile]:
         yield source
 
 
-def open_file(photo: Photo | Path) -> io.BufferedReader | io.BytesIO:
+def _open_file(photo: Photo | Path) -> io.BufferedReader | io.BytesIO:
     """Open a photo's bytes, on disk or in memory. Raises `PhotoError` if there are none or too many."""
     photo = Photo(photo) if isinstance(photo, Path) else photo
     path = photo.path

@@ -1,15 +1,22 @@
-"""Checking the public functions' arguments against their annotations, with pydantic."""
+"""The public functions' arguments: checked against their annotations, and turned into a request."""
 
 import inspect
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import contextmanager, suppress
 from functools import cache, wraps
-from types import UnionType
+from types import NoneType, UnionType
 from typing import TYPE_CHECKING, Annotated, Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
 
-from annotated_types import Ge
+from annotated_types import Ge, Interval
 
-from taleframe.errors import ArgumentError, TaleframeError
+from taleframe.album import MAX_PHOTOS
+from taleframe.errors import ArgumentError, CancelledError, TaleframeError
+from taleframe.files import StrPath
+from taleframe.story import Photo, Voice
+from taleframe.text import one_line
+from taleframe.writers.base import Progress, Request, Writer
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
@@ -17,8 +24,16 @@ if TYPE_CHECKING:
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
+MAX_TITLE_CHARACTERS = 300
+
 Positive = Annotated[int, Ge(1)]
 NotNegative = Annotated[int, Ge(0)]
+Count = Annotated[
+    Annotated[int, Interval(ge=1, le=MAX_PHOTOS)] | Literal["all"] | None,
+    f"Give a number from 1 to {MAX_PHOTOS}, or all",
+]
+ModelName = Annotated[StrPath | Writer | None, "Give a name, a folder, or an instance of a Writer"]
+OnProgress = Callable[[Progress], object]
 
 
 def checked(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
@@ -48,14 +63,9 @@ def checked(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
 def _validated(name: str, value: Any, hint: Any) -> Any:
     from pydantic import ValidationError
 
-    if choices := _choices(hint):
-        value = value.strip().lower() or None if isinstance(value, str) else value
-    elif hint is bool and value is None:
-        value = False
-    elif isinstance(value, Iterator):  # each member of a union would use it up
-        value = list(value)
+    choices = _choices(hint)
     try:
-        return _adapter(hint).validate_python(value)
+        return _adapter(hint).validate_python(_tidied(value, hint))
     except ValidationError as error:
         remedies = [each for each in getattr(hint, "__metadata__", ()) if isinstance(each, str)]
         if choices and not remedies:
@@ -65,6 +75,23 @@ def _validated(name: str, value: Any, hint: Any) -> Any:
         problem = max(error.errors(), key=lambda each: len(each["loc"]))  # of the member that came nearest
         remedy = remedies[0] if remedies else problem["msg"]
         raise ArgumentError(f"`{name}` cannot be {value!r:.60}. {remedy}.") from None
+
+
+def _tidied(value: Any, hint: Any) -> Any:
+    """Return a value as Python programs mean it, where pydantic would refuse it or read it otherwise."""
+    members = [get_origin(member) or member for member in get_args(hint)]
+    if hint is bool:
+        return bool(value) if isinstance(value, int | Sized | None) else value
+    if value is False and NoneType in members:
+        return None
+    if isinstance(value, str) and _choices(hint):
+        return value.strip().lower() or None
+    if isinstance(value, Iterator):  # each member of a union would use it up
+        value = list(value)
+    if Mapping in members and Iterable not in members and isinstance(value, list | tuple):
+        with suppress(TypeError, ValueError):
+            return dict(value)
+    return value
 
 
 def _choices(hint: Any) -> list[str]:
@@ -99,3 +126,72 @@ def _eager(hint: Any) -> Any:
     if origin is os.PathLike or hasattr(hint, "__dataclass_fields__"):
         return InstanceOf[origin or hint]  # type: ignore[misc]
     return hint
+
+
+def make_request(
+    story_id: str,
+    album: Sequence[Photo],
+    title: str | None,
+    topic: str | None,
+    voice: Voice | None,
+    keep: str | Iterable[str],
+    avoid: str | Iterable[str],
+    seed: int,
+    decoding: Mapping[str, object],
+) -> Request:
+    """Tidy the user's texts, and check their sizes."""
+    request = Request(
+        photos=tuple(album),
+        id=story_id,
+        title=one_line(title or ""),
+        topic=one_line(topic or ""),
+        voice=voice or "",
+        keep=_passages(keep),
+        avoid=_passages(avoid),
+        seed=seed,
+        decoding=decoding,
+    )
+    if max(len(request.title), len(request.topic)) > MAX_TITLE_CHARACTERS:
+        raise TaleframeError(f"The title is over the limit of {MAX_TITLE_CHARACTERS} characters. Shorten it.")
+    if len(request.keep) > len(album):
+        raise TaleframeError(
+            f"There are {len(request.keep)} passages to keep, but {len(album)} photos. Keep fewer."
+        )
+    return request
+
+
+def _passages(given: str | Iterable[str]) -> tuple[str, ...]:
+    """Return each passage on one line. A lone string is one passage, not its letters."""
+    return tuple(map(one_line, [given] if isinstance(given, str) else given))
+
+
+class Reporter:
+    """Passes each new `Progress` on, and stops the story once `cancel` is set."""
+
+    def __init__(self, progress: OnProgress | None, cancel: threading.Event | None) -> None:
+        self._progress = progress
+        self._cancel = cancel
+        self._last: Progress | None = None
+
+    def __call__(self, now: Progress) -> None:
+        self.check()
+        if self._progress and now != self._last:
+            self._last = now
+            self._progress(now)
+            self.check()
+
+    def check(self) -> None:
+        if self._cancel and self._cancel.is_set():
+            raise CancelledError("The story was cancelled.")
+
+    @contextmanager
+    def turn(self, lock: "threading.RLock") -> Iterator[None]:
+        """Wait for the lock and hold it. Cancelling works meanwhile, and with a silent writer too."""
+        while not lock.acquire(timeout=0.05):
+            self.check()
+        try:
+            self.check()
+            yield
+            self.check()
+        finally:
+            lock.release()

@@ -11,7 +11,7 @@ from taleframe.files import StrPath, optional_path, write_atomically
 from taleframe.metrics.results import Scores
 from taleframe.story import Story
 from taleframe.study.results import StudyReport
-from taleframe.topics.results import Topics
+from taleframe.topics.found import Topics
 
 Format = Literal["text", "table", "json", "csv", "md", "latex", "html"]
 

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from taleframe.api.arguments import NotNegative, Positive, checked
+from taleframe.api.arguments import ModelName, NotNegative, Positive, checked
 from taleframe.api.outputs import check_output
 from taleframe.api.telling import decoding_changes, open_writer
 from taleframe.decoding import Decoder
@@ -14,7 +14,7 @@ from taleframe.errors import TaleframeError
 from taleframe.files import StrPath, optional_path, user_path
 from taleframe.runtime import Precision
 from taleframe.story import Story, Voice
-from taleframe.writers.base import Send, Writer, require_options
+from taleframe.writers.base import Send, require_options
 
 if TYPE_CHECKING:
     from taleframe.corpus.check import Report
@@ -81,7 +81,7 @@ def train(
 
 @checked
 def generate(
-    model: StrPath | Writer | None = None,
+    model: ModelName = None,
     *,
     data: StrPath,
     out: StrPath,
@@ -90,7 +90,7 @@ def generate(
     voice: Voice | None = None,
     decoder: Decoder | None = None,
     decoding: Mapping[str, object] | None = None,
-    seed: int = 0,
+    seed: int | str | None = 0,
     captions: bool = False,
     limit: Positive | None = None,
     batch_size: Positive = 8,
@@ -124,7 +124,7 @@ def generate(
         send: What the server is sent: small copies of the photos, or descriptions made on this computer.
 
     Returns:
-        The told stories. Those with a missing or unreadable photo are left out, with a warning.
+        The told stories. One that has a bad photo, or that a server refuses, is left out with a warning.
 
     Raises:
         TaleframeError: An argument or the data is wrong, `out` would be lost, or the writer fails.
@@ -136,7 +136,7 @@ def generate(
     path = user_path(out)
     if path.exists() and not path.is_file():
         raise TaleframeError(f"{path} is not a file. Write the stories to a new file.")
-    check_output(path, [data, model, base, features])
+    check_output(path, [data, os.fspath(data).removesuffix(generation.JOURNAL), model, base, features])
     stories = corpus.stories_to_tell(user_path(data), split, captions, limit)
     check_output(path, (photo for story in stories for photo in story.photos if photo.name == path.name))
     store = {"for_data_set": True, "features": optional_path(features)}

@@ -15,7 +15,7 @@ _STORED = (
     *("sweep.json", "study.json", "texts.toml"),
 )
 _SNIFFED_BYTES = 8192
-_UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)  # as PowerShell saves text
+_CHALLENGE = b'"output_stories"'  # in a file of the 2018 challenge's format
 
 
 def check_output(out: Path, inputs: Iterable[object] = (), *, one_story: bool = False) -> None:
@@ -36,12 +36,13 @@ def check_output(out: Path, inputs: Iterable[object] = (), *, one_story: bool = 
     prepare_output(out)
     if out.is_file() and os.access(out, os.R_OK):
         with out.open("rb") as file:
-            if b"\0" in (start := file.read(_SNIFFED_BYTES)) and not start.startswith(_UTF_16):
+            if b"\0" in (start := file.read(_SNIFFED_BYTES)):
                 raise TaleframeError(
-                    f"{out} is a photo, a model or other data, not text. Write to a new file."
+                    f"{out} is not UTF-8 text, and may be a photo or a model. Write to a new file."
                 )
             file.seek(0)
-            if one_story and len(list(islice(filter(_is_story, file), 2))) > 1:
+            several = one_story and (_CHALLENGE in start or len(list(islice(filter(_is_story, file), 2))) > 1)
+            if several:
                 raise TaleframeError(
                     f"{out} holds several stories, which would be lost. Write to a new file."
                 )

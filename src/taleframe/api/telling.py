@@ -2,26 +2,22 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from annotated_types import Interval
-
-from taleframe.album import MAX_PHOTOS, Order
-from taleframe.api.arguments import checked
+from taleframe.album import Order
+from taleframe.api.arguments import Count, ModelName, OnProgress, Reporter, checked, make_request
 from taleframe.decoding import Decoder
-from taleframe.errors import CancelledError, TaleframeError, first_line
+from taleframe.errors import TaleframeError, first_line
 from taleframe.files import StrPath, optional_path, user_path
 from taleframe.progress import log
 from taleframe.runtime import Precision
 from taleframe.story import Photo, Story, Voice
-from taleframe.text import one_line
 from taleframe.writers.base import (
     Option,
     Progress,
     Report,
-    Request,
     Send,
     Writer,
     fit_options,
@@ -34,13 +30,6 @@ if TYPE_CHECKING:
 
 SHIPPED = ("vlm", "prefix", "tarn")  # the first is the default
 ENTRY_POINTS = "taleframe.writers"  # under which other packages offer writers
-MAX_TITLE_CHARACTERS = 300
-
-Count = Annotated[
-    Annotated[int, Interval(ge=1, le=MAX_PHOTOS)] | Literal["all"] | None,
-    f"Give a number from 1 to {MAX_PHOTOS}, or all",
-]
-OnProgress = Callable[[Progress], object]
 
 
 class Model:
@@ -59,6 +48,9 @@ class Model:
         self.name = name or type(writer).__name__
         self.options: frozenset[Option] = frozenset(writer.options)
         self.notice = writer.notice
+
+    def __copy__(self) -> "Model":
+        return self  # a second lock would not guard the one writer
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self._writer, self.name)  # a lock cannot be copied
@@ -107,12 +99,12 @@ class Model:
             CancelledError: `cancel` was set.
             TaleframeError: An argument is wrong, the writer does not honour an option, or the writer fails.
         """
-        report = _reporter(progress, cancel)
+        report = Reporter(progress, cancel)
         name, album = gather_album(sources, photos, order, report)
         changes = decoding_changes(decoder, decoding)
-        request = _request(name, album, title, topic, voice, keep, avoid, seed, changes)
+        request = make_request(name, album, title, topic, voice, keep, avoid, seed, changes)
         request = fit_options(self.name, self._writer, request)
-        with self._busy:
+        with report.turn(self._busy):
             return require_answer(self.name, request, self._writer.write(request, report))
 
     @checked
@@ -141,7 +133,7 @@ class Model:
 
 @checked
 def load(
-    model: StrPath | Writer | None = None,
+    model: ModelName = None,
     *,
     device: str = "auto",
     precision: Precision = "auto",
@@ -180,7 +172,7 @@ def load(
 def tell(
     sources: "Sources",
     *,
-    model: StrPath | Writer | None = None,
+    model: ModelName = None,
     title: str | None = None,
     voice: Voice | None = None,
     photos: Count = None,
@@ -231,14 +223,15 @@ def tell(
         CancelledError: `cancel` was set.
         TaleframeError: An argument is wrong, the writer does not honour an option, or the writer fails.
     """
-    report = _reporter(progress, cancel)
+    report = Reporter(progress, cancel)
     story_id, album = gather_album(sources, photos, order, report)  # first: a wrong path should not wait
     changes = decoding_changes(decoder, decoding)
-    request = _request(story_id, album, title, topic, voice, keep, avoid, seed, changes)
+    request = make_request(story_id, album, title, topic, voice, keep, avoid, seed, changes)
     name, writer = open_writer(model, device, precision, base, endpoint, send)
     try:
         request = fit_options(name, writer, request)
-        return require_answer(name, request, writer.write(request, report))
+        with report.turn(threading.RLock()):
+            return require_answer(name, request, writer.write(request, report))
     finally:
         if writer is not model:
             writer.close()
@@ -309,7 +302,8 @@ def _server(
         return ServerWriter(endpoint, model)
     from taleframe.writers.descriptions import Describer
 
-    return ServerWriter(endpoint, model, Describer(device, precision, base))
+    describer = Describer(device, precision, base)
+    return ServerWriter(endpoint, model, describer, describer.writer)
 
 
 def _installed(name: str) -> Writer | None:
@@ -330,52 +324,3 @@ def _installed(name: str) -> Writer | None:
                 raise TaleframeError(f"{entry.value} does not make a taleframe.Writer. Mend its package.")
             return writer
     return None
-
-
-def _request(
-    story_id: str,
-    album: Sequence[Photo],
-    title: str | None,
-    topic: str | None,
-    voice: Voice | None,
-    keep: str | Iterable[str],
-    avoid: str | Iterable[str],
-    seed: int,
-    decoding: Mapping[str, object],
-) -> Request:
-    """Tidy the user's texts, and check their sizes."""
-    request = Request(
-        photos=tuple(album),
-        id=story_id,
-        title=one_line(title or ""),
-        topic=one_line(topic or ""),
-        voice=voice or "",
-        keep=_passages(keep),
-        avoid=_passages(avoid),
-        seed=seed,
-        decoding=decoding,
-    )
-    if max(len(request.title), len(request.topic)) > MAX_TITLE_CHARACTERS:
-        raise TaleframeError(f"The title is over the limit of {MAX_TITLE_CHARACTERS} characters. Shorten it.")
-    if len(request.keep) > len(album):
-        raise TaleframeError(
-            f"There are {len(request.keep)} passages to keep, but {len(album)} photos. Keep fewer."
-        )
-    return request
-
-
-def _passages(given: str | Iterable[str]) -> tuple[str, ...]:
-    """Return each passage on one line. A lone string is one passage, not its letters."""
-    return tuple(map(one_line, [given] if isinstance(given, str) else given))
-
-
-def _reporter(progress: OnProgress | None, cancel: threading.Event | None) -> Report:
-    """Return a function that passes progress on, and that stops the writer once `cancel` is set."""
-
-    def report(now: Progress) -> None:
-        if progress and not (cancel and cancel.is_set()):
-            progress(now)
-        if cancel and cancel.is_set():
-            raise CancelledError("The story was cancelled.")
-
-    return report

@@ -4,13 +4,13 @@ import os
 from functools import partial
 from typing import TYPE_CHECKING
 
-from taleframe.api.arguments import NotNegative, checked
-from taleframe.api.telling import Count, gather_album
+from taleframe.api.arguments import Count, NotNegative, checked
+from taleframe.api.telling import gather_album
 from taleframe.errors import TaleframeError
 from taleframe.files import StrPath, user_path
 from taleframe.runtime import Precision
 from taleframe.story import Story
-from taleframe.topics.results import Topics
+from taleframe.topics.found import Topics
 
 if TYPE_CHECKING:
     from taleframe.album.gather import Sources

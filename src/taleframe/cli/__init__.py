@@ -50,6 +50,7 @@ class _Messages(logging.Handler):
         for word in arguments[:2]:  # as in "study create"
             command = getattr(command, "commands", {}).get(word, command)
         flags = {option.name: max(option.opts, key=len) for option in command.params}
+        flags = {"model": flags.get("models", "")} | flags
         self._flags = {name: flag for name, flag in flags.items() if flag.startswith("--")}
 
     def emit(self, record: logging.LogRecord) -> None:

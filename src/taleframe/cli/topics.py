@@ -4,7 +4,7 @@ from typer import Argument, Option
 
 from taleframe import api
 from taleframe.cli import options
-from taleframe.topics.results import Topics
+from taleframe.topics.found import Topics
 
 
 def topics(

@@ -11,7 +11,7 @@ import torch
 from more_itertools import chunked
 from PIL import Image
 
-from taleframe.album.decode import decode, open_file, opened
+from taleframe.album.decode import content_key, decode
 from taleframe.encoders.base import Encoder, Source, TextEncoder
 from taleframe.errors import PhotoError
 from taleframe.story import Photo, Story
@@ -44,6 +44,9 @@ class FeatureCache:
     def __init__(self, encoder: Source) -> None:
         self.encoder = encoder
         self._vectors: dict[str, torch.Tensor] = {}
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_vectors": {}}  # a copy, as for another process, has seen no photos
 
     def fill(self, photos: Iterable[AnyPhoto]) -> tuple[dict[AnyPhoto, Feature], list[PhotoError]]:
         """Encode the photos that are new. Returns the features, and an error for each unreadable photo."""
@@ -95,8 +98,7 @@ class FeatureCache:
         keys = list[str | PhotoError]()
         for photo in photos:
             try:
-                with opened(photo), open_file(photo) as file:
-                    keys.append("photo:" + hashlib.file_digest(file, "sha256").hexdigest())
+                keys.append(content_key(photo))
             except PhotoError as error:
                 keys.append(error)
         return keys

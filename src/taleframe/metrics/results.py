@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from taleframe.errors import UnknownKeyError
+from taleframe.errors import UnknownKeyError, public
 
 if TYPE_CHECKING:
     from taleframe.metrics.base import Item
@@ -71,6 +71,7 @@ class SystemScores:
     _items: "list[Item]" = field(repr=False, compare=False)
 
 
+@public
 @dataclass(frozen=True)
 class Scores:
     """The scores of one system or several.

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from taleframe.errors import public
+
 if TYPE_CHECKING:
     from taleframe.study.ratings import Rating
 
@@ -99,6 +101,7 @@ class ScaleReport:
     correlations: Mapping[str, Correlation]
 
 
+@public
 @dataclass(frozen=True, kw_only=True)
 class StudyReport:
     """The analysis of a study or of a ratings file.

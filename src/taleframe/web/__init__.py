@@ -68,7 +68,7 @@ def serve(
         # A Hub id or a folder goes by its last part.
         offered = {model.name if endpoint else Path(model.name).name: model for model in loaded}
         if not offered or len(offered) < len(loaded):
-            raise TaleframeError("Name one model or more, and no two whose folders have the same name.")
+            raise TaleframeError("Name one model or more, and no two of the same name.")
         loaded[0].prepare([])
         with telling.opened(offered, hosts, token) as app:
             server.run(app, socket, {"The page is at": f"/?token={token}" if token else "/"})

@@ -104,12 +104,14 @@ class StoryQueue:
             with self._change:
                 self._change.wait_for(lambda: self._closed or self._queue or self._early)
                 if self._closed:
-                    return
+                    break
                 work = self._queue.popleft() if self._queue else self._early[0]
             if isinstance(work, Job):
                 self._tell(work)
             else:
                 self._encode(*work)
+        for model in self._models.values():
+            model.close()
 
     def _encode(self, model: str, photo: Photo) -> None:
         try:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, Field
 
 from taleframe.album import Order
-from taleframe.api.telling import MAX_TITLE_CHARACTERS
+from taleframe.api.arguments import MAX_TITLE_CHARACTERS
 from taleframe.settings import Settings
 from taleframe.story import Voice
 from taleframe.text import one_line

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
-from taleframe.errors import PhotoError, TaleframeError
+from taleframe.errors import ArgumentError, PhotoError, TaleframeError, public
 from taleframe.story import Photo, Story
 
 if TYPE_CHECKING:
@@ -26,6 +26,7 @@ _REFUSALS: dict[Option, str] = {
 }
 
 
+@public
 @dataclass(frozen=True, kw_only=True)
 class Request:
     """What a writer is asked to tell. An option that the writer does not declare is always empty.
@@ -56,6 +57,9 @@ class Request:
     decoding: Mapping[str, object] = field(default_factory=dict, hash=False)
     captions: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        vars(self)["photos"] = tuple(each if isinstance(each, Photo) else Photo(each) for each in self.photos)
+
     def pictures(self, longest_side: int = 1024) -> Iterator["Image.Image"]:
         """Decode the photos, one at a time.
 
@@ -67,9 +71,12 @@ class Request:
 
         Raises:
             PhotoError: A photo can no longer be read.
+            TaleframeError: `longest_side` is not a positive whole number.
         """
         from taleframe.album.decode import shrunk  # Pillow is slow to import
 
+        if not (isinstance(longest_side, int) and longest_side > 0):
+            raise ArgumentError(f"`longest_side` cannot be {longest_side!r:.60}. Give a count of pixels.")
         return (shrunk(photo, longest_side) for photo in self.photos)
 
     def story(self, passages: Iterable[str], *, topic: str = "") -> Story:
@@ -96,6 +103,7 @@ class Request:
         )
 
 
+@public
 @dataclass(frozen=True)
 class Progress:
     """How far a story has come.
@@ -111,6 +119,9 @@ class Progress:
     done: int = 0
     total: int = 0
     passages: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        vars(self)["passages"] = tuple(self.passages)  # a writer's list goes on growing
 
 
 Report = Callable[[Progress], None]

@@ -34,12 +34,12 @@ class Describer:
     def __init__(
         self, device: str, precision: Precision, base: Path | None, model: str | Path = "vlm"
     ) -> None:
-        self._writer = TrainedWriter(_WithoutAdapter.find(model), device, precision, base)
+        self.writer = TrainedWriter(_WithoutAdapter.find(model), device, precision, base)
         self._described: dict[str, str] = {}  # by the photo's content
 
     def __call__(self, photo: Photo) -> str:
         """Return the description. Raises `PhotoError` if the photo cannot be read."""
-        return self._writer.run(partial(self._describe, photo))
+        return self.writer.run(partial(self._describe, photo))
 
     def _describe(self, photo: Photo, vlm: Storyteller) -> str:
         assert isinstance(vlm, Vlm)

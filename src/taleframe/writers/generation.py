@@ -1,25 +1,31 @@
 """Telling every story of a data set with any writer, so that a kill loses one batch at most."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, get_args
 
 from more_itertools import chunked
 
-from taleframe.album.decode import read_photo
+from taleframe.album.decode import content_key, read_photo
 from taleframe.corpus import warn_of_unreadable
 from taleframe.corpus.outputs import challenge_file
 from taleframe.corpus.stories_file import line_of
-from taleframe.errors import PhotoError, TaleframeError, one_of
+from taleframe.errors import PhotoError, RefusedError, TaleframeError, one_of
 from taleframe.files import append_line, digest, exclusive, read_journal, write_atomically, write_journal
 from taleframe.progress import log, progress
 from taleframe.runtime.processes import SINGLE_PROCESS, Processes
-from taleframe.story import Photo, Story, Voice
+from taleframe.story import Photo, Story, Voice, album_text
 from taleframe.version import __version__
 from taleframe.writers.base import DEFAULT_VOICE, Request, Writer, require_answer
 
 Record = dict[str, Any]  # a told story's line in the journal
+Result = Record | PhotoError | RefusedError
+
+JOURNAL = ".partial"
+_MOST_REFUSED_AT_FIRST = 5  # with no story told, the fault is the model's
 
 
 def voice_for(writer: Writer, story: Story, voice: str | None = None) -> str:
@@ -41,7 +47,7 @@ def generate(
     format: str = "jsonl",
     voice: str | None = None,
     decoding: Mapping[str, object],
-    seed: int,
+    seed: int | str | None,
     captions: bool,
     batch_size: int,
     processes: Processes = SINGLE_PROCESS,
@@ -62,33 +68,42 @@ def generate(
         for story in stories
     ]
     processes.require_alike(lambda: [story.id for story in stories], "data set")
-    journal = out.with_name(out.name + ".partial")
+    journal = out.with_name(out.name + JOURNAL)
     with processes.if_main(exclusive(out)):
         writer.load()
         source = "captions" if captions else "photos"
-        made_with = {
+        made_with: Record = {
             "version": __version__,
             "model": name,
             "from": source,
             "seed": seed,
             **writer.settings(decoding),
         }
-        keys = {request.id: _key(request, made_with) for request in requests} if processes.is_main else {}
-        done = processes.gather(_resume(journal, keys) if processes.is_main else {})[0]
+        done = processes.gather(_resume(journal, requests, made_with) if processes.is_main else {})[0]
         waiting = [request for request in requests if request.id not in done]
-        errors = []
+        unreadable = []
+        refused = []
         with progress("Telling stories", len(requests), len(done)) as advance:
-            for request, result in _tell_all(writer, name, waiting, batch_size, processes):
+            for request, result in _tell_all(writer, made_with, waiting, batch_size, processes):
                 advance()
                 if isinstance(result, PhotoError):
-                    errors.append(result)
-                    continue
-                done[request.id] = result
-                if processes.is_main:
-                    append_line(journal, result | {"key": keys[request.id]})
+                    unreadable.append(result)
+                elif isinstance(result, RefusedError):
+                    refused.append(result)
+                    log.warning("Left out the story %s. %s", request.id, result)
+                    if not done and len(refused) == _MOST_REFUSED_AT_FIRST:
+                        raise result
+                else:
+                    done[request.id] = result
+                    if processes.is_main:
+                        append_line(journal, result)
         if not done:
-            raise TaleframeError("Every story has an unreadable photo. `taleframe check` lists them.")
-        warn_of_unreadable(len(errors), errors)
+            raise (
+                refused[0]
+                if refused
+                else TaleframeError("Every story has an unreadable photo. `taleframe check` lists them.")
+            )
+        warn_of_unreadable(len(unreadable), unreadable)
         told = [
             _as_told(story, request, done[story.id], made_with)
             for story, request in zip(stories, requests, strict=True)
@@ -99,24 +114,27 @@ def generate(
                 write_atomically(out, challenge_file(told, f"Taleframe {name}", made_with))
             else:
                 write_atomically(out, "".join(line_of(story, out.parent) for story in told))
-            journal.unlink()
+            if refused:
+                log.warning("The same command tries again only the %d that were left out.", len(refused))
+            else:
+                journal.unlink()
     return told
 
 
 def _tell_all(
-    writer: Writer, name: str, requests: Sequence[Request], batch_size: int, processes: Processes
-) -> Iterator[tuple[Request, Record | PhotoError]]:
+    writer: Writer, made_with: Record, requests: Sequence[Request], batch_size: int, processes: Processes
+) -> Iterator[tuple[Request, Result]]:
     """Yield every process's results as they come. Each process tells one batch of a round."""
     for some in chunked(requests, batch_size * processes.size):
-        own = _tell_batch(writer, name, processes.share(some))
+        own = _tell_batch(writer, made_with, processes.share(some))
         while results := list(filter(None, processes.gather(next(own, None)))):
             yield from results
 
 
 def _tell_batch(
-    writer: Writer, name: str, requests: Sequence[Request]
-) -> Iterator[tuple[Request, Record | PhotoError]]:
-    """Yield each request with its story's record, or with the error of an unreadable photo."""
+    writer: Writer, made_with: Record, requests: Sequence[Request]
+) -> Iterator[tuple[Request, Result]]:
+    """Yield each request with its story's record, or with the error that leaves it out."""
     photos = dict[Path, Photo]()
     errors = dict[Path, PhotoError]()
     for path in dict.fromkeys(p.path for request in requests if not request.captions for p in request.photos):
@@ -131,10 +149,18 @@ def _tell_batch(
             yield request, failed[0]
         else:
             readable.append(replace(request, photos=tuple(photos.get(p.path, p) for p in request.photos)))
-    for request, story in zip(readable, writer.write_batch(readable) if readable else (), strict=True):
-        require_answer(name, request, story)
-        settings = writer.settings(request.decoding)  # now, since a device may have failed on the way
-        yield request, {"sentences": story.sentences, "topic": story.topic, "settings": settings}
+    stories = None
+    for at, request in enumerate(readable):
+        try:
+            stories = stories or iter(writer.write_batch(readable[at:]))
+            story = require_answer(made_with["model"], request, next(stories, None))
+        except RefusedError as error:
+            stories = None  # the error has ended the batch
+            yield request, error
+        else:
+            settings = writer.settings(request.decoding)  # now, since a device may have failed on the way
+            told = {"sentences": story.sentences, "topic": story.topic, "settings": settings}
+            yield request, {"key": _key(request, made_with), **told}
 
 
 def _as_told(story: Story, request: Request, record: Record, made_with: Mapping[str, object]) -> Story:
@@ -145,23 +171,30 @@ def _as_told(story: Story, request: Request, record: Record, made_with: Mapping[
         voice=request.voice,
         text="",
         anonymised=(),
-        extra={**story.extra, "made_with": {**made_with, **record["settings"]}},
+        extra={**story.extra, "made_with": {**made_with, **record.get("settings", {})}},
     )
 
 
-def _key(request: Request, made_with: Mapping[str, object]) -> str:
-    """Return a digest of all that a story depends on. A photo counts by its size and time of change."""
-    files = [] if request.captions else [photo.path.stat() for photo in request.photos]
-    photos = request.captions or [(file.st_size, file.st_mtime_ns) for file in files]
-    return digest([made_with, request.id, request.title, request.description, request.voice, photos])
+def _key(request: Request, made_with: Record) -> str:
+    """Return a digest of all that a story depends on. Journals hold it, so its spelling stays."""
+    photos = request.captions or [f"Feature(key={content_key(photo)!r})" for photo in request.photos]
+    return digest(
+        [made_with, request.id, album_text(request.title, request.description), request.voice, photos]
+    )
 
 
-def _resume(journal: Path, keys: Mapping[str, str]) -> dict[str, Record]:
-    """Return by id the journal's stories that still have these keys."""
+def _resume(journal: Path, requests: Sequence[Request], made_with: Record) -> dict[str, Record]:
+    """Return by id the journal's stories that were told from the same model, settings and photos."""
     records = [record for record in read_journal(journal) if isinstance(record, dict)]
     write_journal(journal, records)  # without the torn last line that a kill may leave
-    by_key = {record.get("key"): record for record in records}
-    done = {story_id: by_key[key] for story_id, key in keys.items() if key in by_key}
+    unclaimed = {record.get("key"): record for record in records}
+    done = {}
+    for request in takewhile(lambda _: unclaimed, requests):
+        with suppress(PhotoError):
+            if record := unclaimed.pop(_key(request, made_with), None):
+                done[request.id] = record
     if done:
-        log.info("Carrying on: %d of %d stories are already told.", len(done), len(keys))
+        log.info("Carrying on: %d of %d stories are already told.", len(done), len(requests))
+    if unclaimed:
+        log.warning("%d stories in %s were told with other settings or photos.", len(unclaimed), journal)
     return done

@@ -28,7 +28,8 @@ _ABOUT = "about.json"
 _VISION = "vision.onnx"
 _LANGUAGE = "language.onnx"
 _EMBEDDINGS = "embeddings.npy"
-_REVISION = 1  # of the graphs: a change to them needs another
+_REVISION = 2  # of the graphs: a change to them needs another
+_VISION_REVISION = 1  # of the photos' vectors, which feature stores hold
 _KEPT = 3  # models, of 0.6 GB each
 _HIDDEN = -1e30  # in the attention mask; not infinite, since a padding position sees nothing
 
@@ -65,7 +66,7 @@ def load(name: str, base: Path, stored: Config, weights: dict[str, Tensor]) -> t
 
 def _open(folder: Path, stored: Config) -> tuple["Vision", "Language"]:
     cache_shape = read_json(folder / _ABOUT)["cache_shape"]
-    vision = Vision(folder / _VISION, digest([_REVISION, stored.base.fingerprint]))
+    vision = Vision(folder / _VISION, digest([_VISION_REVISION, stored.base.fingerprint]))
     language = Language(folder / _LANGUAGE, folder / _EMBEDDINGS, cache_shape)
     with suppress(OSError):  # the cache may be read-only
         folder.touch()
@@ -189,7 +190,7 @@ class Language:
             "positions": positions[..., None].float(),
             "mask": torch.where(seen, 0.0, _HIDDEN),  # (rows, 1, new positions, all positions)
             "padding": (fresh.flatten().cumsum(0) - 1).clamp(min=0).view(rows, new),
-            "real": fresh.flatten().nonzero()[:, 0],
+            "unpadded": fresh.flatten().nonzero()[:, 0],
         }
         for number, (keys, values) in enumerate(past or [(torch.zeros(rows, heads, 0, width),) * 2] * layers):
             given |= {f"keys{number}": keys, f"values{number}": values}

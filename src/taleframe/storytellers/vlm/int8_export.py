@@ -88,7 +88,7 @@ def write_language(path: Path, body: Any, head: nn.Linear, weigh: Weigh) -> None
             q_num_heads=heads,
             kv_num_heads=shared,
         )
-        mixed = graph.op("Gather", graph.reshape(mixed, -1, heads * size), "real")
+        mixed = graph.op("Gather", graph.reshape(mixed, -1, heads * size), "unpadded")
         rows = graph.op("Add", rows, *linear(mixed, attention.o_proj))
         gate, up = linear(norm(rows, layer.post_attention_layernorm), mlp.gate_proj, mlp.up_proj)
         inner = graph.op("Mul", graph.op("ms:QuickGelu", gate, alpha=1.0), up)  # SiLU, in one kernel
@@ -98,4 +98,6 @@ def write_language(path: Path, body: Any, head: nn.Linear, weigh: Weigh) -> None
     hidden = graph.op("Gather", norm(rows, body.norm), "padding")
     logits = linear(graph.op("Gather", hidden, torch.tensor(-1), axis=1), head)
     inputs = dict.fromkeys(["inputs", "positions", "mask", *pasts], torch.float32)
-    graph.save(path, inputs | dict.fromkeys(["padding", "real"], torch.int64), [*logits, hidden, *presents])
+    graph.save(
+        path, inputs | dict.fromkeys(["padding", "unpadded"], torch.int64), [*logits, hidden, *presents]
+    )

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pydantic import Field
 
-from taleframe.errors import PhotoError, TaleframeError
+from taleframe.errors import PhotoError, RefusedError, TaleframeError
 from taleframe.progress import log
 from taleframe.settings import Settings
 from taleframe.story import Photo, Story
@@ -45,6 +45,7 @@ class ServerWriter(Writer):
         endpoint: The server's address, such as "localhost:11434".
         model: The server's name for the model, or None if it has only one.
         describe: Gives a short description of a photo. With it, only text is sent.
+        local: The model that `describe` runs, to be loaded and closed with this writer.
 
     Raises:
         TaleframeError: An argument, the key or TALEFRAME_TIMEOUT is not valid. Nothing has been sent.
@@ -53,7 +54,11 @@ class ServerWriter(Writer):
     options = ("voice", "keep", "avoid", "seed", "decoding", "captions")
 
     def __init__(
-        self, endpoint: str, model: str | None, describe: Callable[[Photo], str] | None = None
+        self,
+        endpoint: str,
+        model: str | None,
+        describe: Callable[[Photo], str] | None = None,
+        local: Writer | None = None,
     ) -> None:
         if model is not None and not (isinstance(model, str) and model.strip() and model.isprintable()):
             raise TaleframeError(f"`model` must be the server's name for a model, not {model!r:.60}.")
@@ -61,12 +66,19 @@ class ServerWriter(Writer):
         self.model = model.strip() if model else ""
         self.notice = notice(self.endpoint, self.model, photos=describe is None)
         self._describe = describe
+        self._local = local
         self._client = Client(self.endpoint, use_proxy=not is_loopback(self.endpoint))
         self._loaded = False
 
     def load(self) -> None:
-        """Check that the server answers and has the model."""
+        """Check that the server answers and has the model, and load any that describes the photos."""
         self._find_model(ignore, 0)
+        if self._local:
+            self._local.load()
+
+    def close(self) -> None:
+        if self._local:
+            self._local.close()
 
     def prepare(self, photos: Sequence[Photo]) -> list[PhotoError]:
         """Read the photos, and describe them if descriptions are sent. Return the errors."""
@@ -84,7 +96,7 @@ class ServerWriter(Writer):
         """Return the endpoint, the model, what is sent and the decoding settings."""
         sampling = _sampling(decoding)
         if not self.model:
-            self.load()
+            self._find_model(ignore, 0)
         send = "photos" if self._describe is None else "descriptions"
         return {"endpoint": self.endpoint, "model": self.model, "send": send, "decoding": sampling}
 
@@ -111,8 +123,8 @@ class ServerWriter(Writer):
             except BadReplyError as error:
                 failures += 1
                 if failures == ATTEMPTS:
-                    raise TaleframeError(
-                        f"The model {self.model} failed {ATTEMPTS} times, and last {error}. "
+                    raise RefusedError(
+                        f"The model {self.model} failed {ATTEMPTS} times. The last time, it {error}. "
                         "Try another `seed`, or a larger `model`."
                     ) from None
             else:
@@ -195,7 +207,7 @@ class ServerWriter(Writer):
                 remedy = "Raise `max_tokens`" if "max_tokens" in body else "Give it a longer context"
                 raise TooLargeError(f"The model {self.model} ran out of tokens. {remedy}.") from None
             if reply.finish_reason == "content_filter":
-                raise TaleframeError(
+                raise RefusedError(
                     "The server's content filter stopped the story. Use another `model`."
                 ) from None
             raise

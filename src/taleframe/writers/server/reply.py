@@ -17,7 +17,7 @@ LONGEST_TOPIC = 60
 _THINKING_OPENS = re.compile(r"\s*(?:<(?:think|thinking|reasoning)>|\[THINK\])", re.IGNORECASE)
 _THINKING_CLOSES = re.compile(r"</(?:think|thinking|reasoning)>|\[/THINK\]", re.IGNORECASE)
 # Quotes inside a JSON string are escaped, so this cannot match within a passage.
-_OBJECT_OPENS = re.compile(r'\{\s*"(?:passage|topic)', re.IGNORECASE)
+_OBJECT_OPENS = re.compile(r'\{\s*(?:"\w+"\s*:\s*"[^"]{0,300}"\s*,\s*){0,4}"(?:passage|topic)', re.IGNORECASE)
 _LABEL = re.compile(r"^(?:photo|passage)[ _]\d+\s*[:.] ", re.IGNORECASE)
 
 

@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from taleframe.errors import public
 
+
+@public
 @dataclass(frozen=True, kw_only=True)
 class Topics:
     """What one album or story is about.
