@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from playwright.sync_api import expect
-from support.chat_server import fake_server, good, prompt_of, says
+from support.chat_server import fake_server, good, part, prompt_of, says
 from support.data import read_rows
 from support.pictures import SAMPLES, album, cut
 from support.web import LOCAL, listening, looks_right
@@ -31,7 +31,7 @@ def test_telling_from_photos_imports_no_torch(server):
     )
     arguments = [sys.executable, "-c", code, "tell", SAMPLES, "--endpoint", server.url]
     told = subprocess.run(arguments, capture_output=True, text=True, env=os.environ, check=True)
-    assert told.stdout.splitlines() == [f"Then came part {number}." for number in range(1, 6)]
+    assert told.stdout.splitlines() == [part(number) for number in range(1, 6)]
     assert "sent to" not in told.stderr
 
 
@@ -75,7 +75,7 @@ def test_so_does_the_page(server, visit, tmp_path):
         expect(page.get_by_role("note")).to_contain_text("Small copies of the photos")
         page.locator("#files").set_input_files(album(tmp_path, 2))
         page.get_by_role("button", name="Tell the story").click()
-        expect(page.get_by_label("Passage 2", exact=True)).to_have_value("Then came part 2.")
+        expect(page.get_by_label("Passage 2", exact=True)).to_have_value(part(2))
         looks_right(page, "server")
 
 

@@ -18,7 +18,18 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from PIL import Image
-from support.chat_server import PATIENCE, drops, fails, fake_server, good, hangs, prompt_of, responds, says
+from support.chat_server import (
+    PATIENCE,
+    drops,
+    fails,
+    fake_server,
+    good,
+    hangs,
+    part,
+    prompt_of,
+    responds,
+    says,
+)
 from support.pictures import album, exif, is_upright, quarters, save
 
 from taleframe.errors import CancelledError, PhotoError, TaleframeError
@@ -78,7 +89,7 @@ def images_of(body):
 
 
 def parts(*numbers):
-    return tuple(f"Then came part {number}." for number in numbers)
+    return tuple(part(number) for number in numbers)
 
 
 # What is sent
@@ -177,7 +188,7 @@ def test_a_long_album_goes_in_requests_that_do_not_grow(server, tell, photos):
     story = tell(photos=photos[:1] * 500, title="", describe=lambda _: "A cat")
     prompts = list(map(prompt_of, server.bodies))
     assert story.sentences == parts(*range(1, 501)) and len(prompts) == 63
-    assert "part 8." in prompts[1] and max(map(len, prompts)) < 1.3 * len(prompts[1])
+    assert part(8) in prompts[1] and max(map(len, prompts)) < 1.3 * len(prompts[1])
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from taleframe.api import (
 )
 from taleframe.errors import CancelledError, PhotoError, TaleframeError
 from taleframe.metrics.results import Scores
-from taleframe.story import Photo, Story
+from taleframe.story import Chapter, Photo, Story
 from taleframe.study.results import StudyReport
 from taleframe.topics.found import Topics
 from taleframe.version import __version__ as __version__
@@ -25,6 +25,7 @@ from taleframe.writers.base import Progress, Request, Writer
 
 __all__ = [
     "CancelledError",
+    "Chapter",
     "Model",
     "Photo",
     "PhotoError",

@@ -3,7 +3,7 @@
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -33,7 +33,7 @@ class Settings(BaseModel):
     def _keys_beside(cls, location: tuple[int | str, ...]) -> list[str]:
         table: Any = cls
         for name in location[:-1]:
-            table = table.model_fields[name].annotation
+            table = get_args(table)[0] if isinstance(name, int) else table.model_fields[name].annotation
         return list(table.model_fields)
 
 

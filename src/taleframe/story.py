@@ -13,6 +13,8 @@ from taleframe.errors import ArgumentError, public
 from taleframe.text import one_line, scoring_form
 
 Voice = Literal["we", "i", "they"]
+Tone = Literal["warm", "playful", "plain", "solemn", "bedtime"]
+Length = Literal["short", "medium", "long"]  # about one, two and four sentences a photo
 
 _LONG_DESCRIPTION = 128  # words
 _TEXTS = ("title", "topic", "voice", "split", "description", "text")
@@ -27,17 +29,41 @@ class Photo:
         path: Its file. A photo that was given in memory has a name such as `<photo 2>`.
         taken: Its capture time, if it has one. That is naive if the camera recorded no time zone.
         content: The file's bytes, for a photo that was given in memory.
+        place: The town where it was taken, such as "Lisbon, Portugal", if that is known.
+        note: What the user says of it, with the caption and the people that are stored in it.
+        description: What a model saw in it, or the user's correction of that.
+        complete: Whether `place` and `note` are final. If not, `tell` adds what the file says.
     """
 
     path: Path
     taken: datetime | None = None
     content: bytes | None = field(default=None, repr=False)
+    place: str = ""
+    note: str = ""
+    description: str = ""
+    complete: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.path, Path):
             vars(self)["path"] = Path(self.path)
         if not isinstance(self.taken, datetime | None) or not isinstance(self.content, bytes | None):
             raise TypeError("`taken` is a datetime, and `content` is bytes")
+        if not all(isinstance(text, str) for text in (self.place, self.note, self.description)):
+            raise TypeError("`place`, `note` and `description` are strings")
+
+
+@public
+@dataclass(frozen=True)
+class Chapter:
+    """A part of a long story. It runs until the next one starts.
+
+    Attributes:
+        start: The index of its first photo.
+        heading: Its day and its place.
+    """
+
+    start: int
+    heading: str
 
 
 @dataclass(frozen=True, kw_only=True, init=False)
@@ -56,7 +82,8 @@ class Story:
         description: The album's description in a data set.
         text: Another system's story that is not split by photo.
         captions: For each photo, its captions.
-        extra: A row's other fields.
+        chapters: The parts of a long story, in order.
+        extra: A row's other fields. `extra["facts"]` holds what a writer that takes notes was given.
         anonymised: VIST's own scoring form of `sentences`.
         originals: The photos as `tell` read them, with their capture times. No stories file holds these.
 
@@ -75,6 +102,7 @@ class Story:
     description: str = ""
     text: str = ""
     captions: tuple[tuple[str, ...], ...] = ()
+    chapters: tuple[Chapter, ...] = field(default=(), repr=False)
     extra: Mapping[str, Any] = field(default_factory=dict, hash=False)
     anonymised: tuple[str, ...] = field(default=(), repr=False)
     originals: tuple[Photo, ...] = field(default=(), repr=False, compare=False)
@@ -106,6 +134,8 @@ class Story:
         fields["originals"] = tuple(
             Photo(**each) if isinstance(each, dict) else each for each in originals
         )  # from `asdict`
+        chapters = _listed(fields.get("chapters", ()), Chapter | dict, "`chapters` is a list of `Chapter`")
+        fields["chapters"] = tuple(Chapter(**each) if isinstance(each, dict) else each for each in chapters)
         if not isinstance(fields.setdefault("extra", {}), Mapping | None):
             raise ArgumentError("A Story's `extra` is a mapping.")
         vars(self).update(fields, id=id, photos=tuple(paths), sentences=passages)

@@ -43,6 +43,12 @@ def one_line(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
+def join_notes(*notes: str) -> str:
+    """Join notes into one, each as a sentence of its own."""
+    *others, last = list(dict.fromkeys(filter(None, notes))) or [""]
+    return " ".join([*(note if note[-1] in ".!?" else f"{note}." for note in others), last])
+
+
 def scoring_form(text: str) -> str:
     """Return the text in lower case, with punctuation and clitics split off and placeholders whole."""
     text = one_line(text.lower()).translate(_PLAIN_PUNCTUATION)

@@ -74,13 +74,18 @@ def prompt_of(body):
     return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
 
 
+def part(number):
+    """A passage for each number, with no digit for the checks to take as invented."""
+    return f"Then came part {str(number).translate(str.maketrans('0123456789', 'abcdefghij'))}."
+
+
 def good(handler):
     """Answers with the fields that the prompt names, and numbers the passages across requests."""
     prompt = prompt_of(handler.body)
     fields = {}
     while f'"passage_{len(fields) + 1}"' in prompt:
         handler.server.written += 1
-        fields[f"passage_{len(fields) + 1}"] = f"Then came part {handler.server.written}."
+        fields[f"passage_{len(fields) + 1}"] = part(handler.server.written)
     says(json.dumps(fields | ({"topic": "A day out"} if '"topic"' in prompt else {})))(handler)
 
 

@@ -71,7 +71,7 @@ def content_key(photo: Photo | Path) -> str:
 def upright(picture: Image.Image, side: int) -> Image.Image:
     """Turn, shrink and convert a picture as `decode` does."""
     picture.load()  # first: the TIFF and HEIF readers turn the pixels themselves and clear the tag
-    turn = _UPRIGHT.get(_read_exif(picture).get(ExifTags.Base.Orientation, 1))
+    turn = _UPRIGHT.get(read_exif(picture).get(ExifTags.Base.Orientation, 1))
     small = _eight_bit(picture).resize(_scaled(picture, side), Image.Resampling.LANCZOS, reducing_gap=3)
     result = _to_srgb(small, picture.info.get("icc_profile"))
     result = result if turn is None else result.transpose(turn)
@@ -134,7 +134,7 @@ def photo_errors(path: Path) -> Iterator[None]:
         raise PhotoError(path, f"it is damaged ({first_line(error)})") from error
 
 
-def _read_exif(picture: Image.Image, directory: int | None = None) -> dict[int, Any]:
+def read_exif(picture: Image.Image, directory: int | None = None) -> dict[int, Any]:
     """Return the tags of one Exif directory, or the main one's orientation. Damaged Exif has no tags."""
     try:
         # PNG's own method would decode the pixels, in case the tags come after them.
@@ -148,7 +148,7 @@ def _read_exif(picture: Image.Image, directory: int | None = None) -> dict[int, 
 
 def capture_time(source: Image.Image) -> datetime | None:
     """Return the time in the Exif sub-IFD. The main directory's DateTime is that of the last edit."""
-    tags = _read_exif(source, ExifTags.IFD.Exif)
+    tags = read_exif(source, ExifTags.IFD.Exif)
     for clock in _CLOCKS:
         stamp, fraction, offset = (_text(tags.get(tag, "")) for tag in clock)
         with suppress(ValueError, OverflowError):

@@ -3,7 +3,8 @@
 import io
 import os
 from bisect import bisect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path, PurePath
 from typing import IO, Literal, cast
@@ -18,6 +19,7 @@ from taleframe.errors import PhotoError, TaleframeError, a_few, first_line
 from taleframe.files import StrPath, user_path
 from taleframe.progress import log
 from taleframe.story import Photo
+from taleframe.text import one_line
 
 SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .mpo .heic .heif .hif .png .webp .avif .tif .tiff .gif .bmp".split()
@@ -46,8 +48,12 @@ def gather(
     count: Count = None,
     order: Order | None = None,
     on_read: OnRead = lambda *_: None,
+    required: Collection[str] = (),
 ) -> list[Photo]:
-    """Return a story's photos. Single ones keep their order; folders are pooled, ordered and chosen from."""
+    """Return a story's photos. Single ones keep their order; folders are pooled, ordered and chosen from.
+
+    A photo with one of the `required` names, as `names_of` gives them, is always among the chosen.
+    """
     given = [_located(source, number) for number, source in enumerate(sources, start=1)]
     if not given:
         raise TaleframeError("There are no photos to tell of. Name a folder or some files.")
@@ -58,12 +64,12 @@ def gather(
         _require_few(len(singles))
     photos = [each if isinstance(each, Photo) else read_photo(each) for each in singles]
     if choosing and isinstance(count, int):
-        return _choose(_ordered(photos, order) if order else photos, count)
+        return _choose(_ordered(photos, order) if order else photos, count, required)
     for photo in photos:
         decode(photo, THUMBNAIL_SIDE)  # now, and not after the model has loaded
     if folders:
         at = given.index(folders[0])
-        photos[at:at] = _from_folders(folders, photos, count, order, on_read)
+        photos[at:at] = _from_folders(folders, photos, count, order, on_read, required)
     _require_few(len(photos))
     return _ordered(photos, order) if order and singles else photos
 
@@ -72,7 +78,7 @@ def _located(source: Source, number: int) -> Path | Photo:
     """Return the path of a file or folder that exists, or read a photo that is given in memory."""
     name = Path(f"<photo {number}>")
     if isinstance(source, Photo):
-        return source if source.content is None else Photo(name, source.taken, source.content)
+        return source if source.content is None else replace(source, path=name)
     if isinstance(source, str | os.PathLike):
         if not (path := user_path(source)).exists():
             raise TaleframeError(f"There is no photo or folder at {path}. Check the path.")
@@ -101,7 +107,12 @@ def _require_few(count: int) -> None:
 
 
 def _from_folders(
-    folders: list[Path], singles: list[Photo], count: Count, order: Order | None, on_read: OnRead
+    folders: list[Path],
+    singles: list[Photo],
+    count: Count,
+    order: Order | None,
+    on_read: OnRead,
+    required: Collection[str],
 ) -> list[Photo]:
     """Return the chosen photos of these folders in order, without those that are among `singles`."""
     named = {os.path.realpath(photo.path) for photo in singles}
@@ -120,7 +131,7 @@ def _from_folders(
         readable = [photo for photo in readable if _thumbnail(photo)]
     if not isinstance(count, int):
         count = len(readable) if count == "all" or len(readable) <= ALL_UP_TO else USUAL_COUNT
-    chosen = _choose(_ordered(readable, order), count) if readable else []
+    chosen = _choose(_ordered(readable, order), count, required) if readable else []
     if not chosen and not singles:
         raise TaleframeError(
             f"There is no readable photo in {a_few(folders)}. Name a folder of JPEG, HEIC, PNG, WebP, AVIF, "
@@ -140,6 +151,17 @@ def _ordered(photos: list[Photo], order: Order | None) -> list[Photo]:
             return by_name(photos)
     log.info("Ordered by capture time.")
     return by_time([photo for photo in photos if photo.taken])
+
+
+def names_of(path: Path) -> set[str]:
+    """Return what a user may call a photo: its name, with or without the suffix, or its path."""
+    return {fold_name(name) for name in (path.name, path.stem, path.absolute())}
+
+
+def fold_name(name: StrPath) -> str:
+    """Return one spelling of a photo's name in any letter case, or of its path from any folder."""
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's own raises on "~unknown")
+    return one_line(os.path.abspath(path) if len(path.parts) > 1 else path.name).casefold()  # noqa: PTH100
 
 
 def by_name(photos: Sequence[Photo]) -> list[Photo]:
@@ -170,10 +192,15 @@ def _wall_clock(time: datetime) -> datetime:
     return time.replace(tzinfo=None)
 
 
-def _choose(photos: list[Photo], count: int) -> list[Photo]:
+def _choose(photos: list[Photo], count: int, required: Collection[str]) -> list[Photo]:
     if len(photos) <= count:
         return photos
-    chosen = choose(photos, count, _thumbnail)
+    wanted = {photo for photo in photos if required and not names_of(photo.path).isdisjoint(required)}
+    if len(wanted) < count:
+        wanted.update(
+            choose([photo for photo in photos if photo not in wanted], count - len(wanted), _thumbnail)
+        )
+    chosen = [photo for photo in photos if photo in wanted]
     if chosen:
         short = " (the others look the same)" if len(chosen) < count else ""
         names = ", ".join(photo.path.name for photo in chosen)

@@ -3,28 +3,43 @@
 import inspect
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import contextmanager, suppress
 from functools import cache, wraps
 from types import NoneType, UnionType
-from typing import TYPE_CHECKING, Annotated, Any, Literal, ParamSpec, TypeVar, Union, get_args, get_origin
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    Literal,
+    ParamSpec,
+    TypeGuard,
+    TypeVar,
+    Union,
+    cast,
+    get_args,
+    get_origin,
+)
 
 from annotated_types import Ge, Interval
 
-from taleframe.album import MAX_PHOTOS
+from taleframe.album import MAX_PHOTOS, Order
+from taleframe.decoding import Decoder
 from taleframe.errors import ArgumentError, CancelledError, TaleframeError
-from taleframe.files import StrPath
-from taleframe.story import Photo, Voice
+from taleframe.files import StrPath, user_path
+from taleframe.story import Story
 from taleframe.text import one_line
-from taleframe.writers.base import Progress, Request, Writer
+from taleframe.writers.base import Progress, Report, Request, Writer
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
+    from taleframe.album.gather import Sources
+
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
-MAX_TITLE_CHARACTERS = 300
+MAX_CHARACTERS = {"title": 300, "topic": 300, "notes": 2000, "language": 40}
 
 Positive = Annotated[int, Ge(1)]
 NotNegative = Annotated[int, Ge(0)]
@@ -33,6 +48,7 @@ Count = Annotated[
     f"Give a number from 1 to {MAX_PHOTOS}, or all",
 ]
 ModelName = Annotated[StrPath | Writer | None, "Give a name, a folder, or an instance of a Writer"]
+PhotoNotes = Mapping[StrPath | int, str]
 OnProgress = Callable[[Progress], object]
 
 
@@ -122,42 +138,74 @@ def _eager(hint: Any) -> Any:
     if origin is Iterable:
         return list[_eager(members[0])]  # type: ignore[misc]
     if origin is Mapping:
-        return Mapping[members[0], _eager(members[1])]  # type: ignore[valid-type, misc]
+        return Mapping[_eager(members[0]), _eager(members[1])]  # type: ignore[misc]
     if origin is os.PathLike or hasattr(hint, "__dataclass_fields__"):
         return InstanceOf[origin or hint]  # type: ignore[misc]
     return hint
 
 
 def make_request(
-    story_id: str,
-    album: Sequence[Photo],
-    title: str | None,
-    topic: str | None,
-    voice: Voice | None,
-    keep: str | Iterable[str],
-    avoid: str | Iterable[str],
-    seed: int,
-    decoding: Mapping[str, object],
+    sources: "Sources | Story",
+    report: Report,
+    *,
+    photos: Count = None,
+    order: Order | None = None,
+    photo_notes: PhotoNotes | None = None,
+    keep: str | Iterable[str] = (),
+    avoid: str | Iterable[str] = (),
+    seed: int = 0,
+    decoding: Mapping[str, object] | None = None,
+    **texts: str | None,
 ) -> Request:
-    """Tidy the user's texts, and check their sizes."""
-    request = Request(
-        photos=tuple(album),
-        id=story_id,
-        title=one_line(title or ""),
-        topic=one_line(topic or ""),
-        voice=voice or "",
-        keep=_passages(keep),
-        avoid=_passages(avoid),
-        seed=seed,
-        decoding=decoding,
+    """Gather the photos, tidy the user's `texts` such as the title, and check their sizes."""
+    from taleframe.album.gather import fold_name, gather, listed  # Pillow is slow to import
+
+    given = {name: one_line(text) for name, text in texts.items() if text}
+    found = listed(cast("Sources", sources))
+    if len(found) == 1 and _is_story(found[0]):
+        from taleframe.writers.facts import told_from
+
+        recorded, found = told_from(found[0])
+        given = recorded | given
+    for name, text in given.items():
+        if len(text) > MAX_CHARACTERS.get(name, len(text)):
+            raise TaleframeError(
+                f"`{name}` is over the limit of {MAX_CHARACTERS[name]:,} characters. Shorten it."
+            )
+    noted = {fold_name(key) for key in photo_notes or () if not isinstance(key, int)}
+    album = gather(found, photos, order, lambda done, total: report(Progress("reading", done, total)), noted)
+    if photo_notes:
+        from taleframe.writers.facts import with_notes
+
+        album = with_notes(album, photo_notes)
+    kept = _passages(keep)
+    if len(kept) > len(album):
+        raise TaleframeError(f"There are {len(kept)} passages to keep, but {len(album)} photos. Keep fewer.")
+    fields: dict[str, Any] = {"id": _name_of(found[0])} | given
+    return Request(
+        photos=tuple(album), keep=kept, avoid=_passages(avoid), seed=seed, decoding=decoding or {}, **fields
     )
-    if max(len(request.title), len(request.topic)) > MAX_TITLE_CHARACTERS:
-        raise TaleframeError(f"The title is over the limit of {MAX_TITLE_CHARACTERS} characters. Shorten it.")
-    if len(request.keep) > len(album):
-        raise TaleframeError(
-            f"There are {len(request.keep)} passages to keep, but {len(album)} photos. Keep fewer."
-        )
-    return request
+
+
+def decoding_changes(decoder: Decoder | None, decoding: Mapping[str, object] | None) -> dict[str, object]:
+    """Return the decoder and the other decoding settings as one table."""
+    return dict(decoding or {}) | ({"decoder": decoder} if decoder else {})
+
+
+def _is_story(source: object) -> TypeGuard[Story | StrPath]:
+    """Return whether a source is an earlier story, or its file."""
+    if isinstance(source, str | os.PathLike):
+        path = user_path(source)
+        return path.suffix.lower() in (".json", ".jsonl") and path.is_file()
+    return isinstance(source, Story)
+
+
+def _name_of(source: object) -> str:
+    """Return an id for a story, from its folder or its first file."""
+    if not isinstance(source, str | os.PathLike):
+        return "story"
+    path = user_path(source)
+    return (path.resolve().name if path.is_dir() else path.stem) or "story"
 
 
 def _passages(given: str | Iterable[str]) -> tuple[str, ...]:

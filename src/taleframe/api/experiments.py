@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from taleframe.api.arguments import ModelName, NotNegative, Positive, checked
+from taleframe.api.arguments import ModelName, NotNegative, Positive, checked, decoding_changes
 from taleframe.api.outputs import check_output
-from taleframe.api.telling import decoding_changes, open_writer
+from taleframe.api.telling import open_writer
 from taleframe.decoding import Decoder
 from taleframe.errors import TaleframeError
 from taleframe.files import StrPath, optional_path, user_path

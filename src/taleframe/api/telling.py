@@ -7,17 +7,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from taleframe.album import Order
-from taleframe.api.arguments import Count, ModelName, OnProgress, Reporter, checked, make_request
+from taleframe.api.arguments import (
+    Count,
+    ModelName,
+    OnProgress,
+    PhotoNotes,
+    Reporter,
+    checked,
+    decoding_changes,
+    make_request,
+)
 from taleframe.decoding import Decoder
 from taleframe.errors import TaleframeError, first_line
 from taleframe.files import StrPath, optional_path, user_path
 from taleframe.progress import log
 from taleframe.runtime import Precision
-from taleframe.story import Photo, Story, Voice
+from taleframe.story import Length, Story, Tone, Voice
 from taleframe.writers.base import (
     Option,
-    Progress,
-    Report,
+    Request,
     Send,
     Writer,
     fit_options,
@@ -37,7 +45,7 @@ class Model:
 
     Attributes:
         name: The name that it was loaded by.
-        options: Which it honours of "voice", "keep", "avoid", "seed", "decoding" and "captions".
+        options: Which arguments of `tell` it honours, such as "voice", "keep" and "notes".
         notice: A sentence on what leaves this computer. It is empty if nothing does.
     """
 
@@ -58,7 +66,7 @@ class Model:
     @checked
     def tell(
         self,
-        sources: "Sources",
+        sources: "Sources | Story",
         *,
         title: str | None = None,
         voice: Voice | None = None,
@@ -70,6 +78,12 @@ class Model:
         keep: str | Iterable[str] = (),
         avoid: str | Iterable[str] = (),
         topic: str | None = None,
+        notes: str | None = None,
+        photo_notes: PhotoNotes | None = None,
+        places: bool = True,
+        tone: Tone | None = None,
+        length: Length | None = None,
+        language: str | None = None,
         progress: OnProgress | None = None,
         cancel: threading.Event | None = None,
     ) -> Story:
@@ -77,7 +91,7 @@ class Model:
 
         Args:
             sources: A folder or a photo, or a list of them. A photo is a path, bytes, a file that is open
-                in binary mode, a PIL image, or a `Photo`.
+                in binary mode, a PIL image, or a `Photo`. Or an earlier story, to tell again from its facts.
             title: Steers the story and heads its page.
             voice: Who tells it. The default is "we".
             photos: How many to choose, or "all". By default five are chosen from a folder of over eight.
@@ -88,6 +102,12 @@ class Model:
             keep: The first passages, from which the story carries on.
             avoid: Versions of the next passage that are not wanted again.
             topic: An earlier story's `topic`, so that an untitled album is not named anew.
+            notes: What you know of the album: who was there, and what happened.
+            photo_notes: What you know of single photos, by file name, path or number from 1.
+            places: Whether a writer that takes notes is told the towns of the photos' GPS positions.
+            tone: By default it suits the occasion.
+            length: About one, two or four sentences a photo.
+            language: The story's language, such as "Spanish".
             progress: Is called with a `Progress` as the work goes on, and with each new word.
             cancel: Set this event, from any thread, to stop the story.
 
@@ -100,12 +120,28 @@ class Model:
             TaleframeError: An argument is wrong, the writer does not honour an option, or the writer fails.
         """
         report = Reporter(progress, cancel)
-        name, album = gather_album(sources, photos, order, report)
-        changes = decoding_changes(decoder, decoding)
-        request = make_request(name, album, title, topic, voice, keep, avoid, seed, changes)
-        request = fit_options(self.name, self._writer, request)
-        with report.turn(self._busy):
-            return require_answer(self.name, request, self._writer.write(request, report))
+        texts = {
+            "title": title,
+            "topic": topic,
+            "voice": voice,
+            "notes": notes,
+            "tone": tone,
+            "length": length,
+            "language": language,
+        }
+        request = make_request(
+            sources,
+            report,
+            photos=photos,
+            order=order,
+            photo_notes=photo_notes,
+            keep=keep,
+            avoid=avoid,
+            seed=seed,
+            decoding=decoding_changes(decoder, decoding),
+            **texts,
+        )
+        return _write(self.name, self._writer, request, places, report, self._busy)
 
     @checked
     def prepare(self, sources: "Sources") -> None:
@@ -118,7 +154,11 @@ class Model:
             PhotoError: A photo cannot be read.
             TaleframeError: The model cannot be loaded.
         """
-        album = [] if isinstance(sources, Sequence) and not sources else gather_album(sources, "all")[1]
+        album = (
+            ()
+            if isinstance(sources, Sequence) and not sources
+            else make_request(sources, ignore, photos="all").photos
+        )
         with self._busy:
             self._writer.load()
             if errors := self._writer.prepare(album):
@@ -170,7 +210,7 @@ def load(
 
 @checked
 def tell(
-    sources: "Sources",
+    sources: "Sources | Story",
     *,
     model: ModelName = None,
     title: str | None = None,
@@ -183,6 +223,12 @@ def tell(
     keep: str | Iterable[str] = (),
     avoid: str | Iterable[str] = (),
     topic: str | None = None,
+    notes: str | None = None,
+    photo_notes: PhotoNotes | None = None,
+    places: bool = True,
+    tone: Tone | None = None,
+    length: Length | None = None,
+    language: str | None = None,
     progress: OnProgress | None = None,
     cancel: threading.Event | None = None,
     device: str = "auto",
@@ -195,7 +241,7 @@ def tell(
 
     Args:
         sources: A folder or a photo, or a list of them. A photo is a path, bytes, a file that is open in
-            binary mode, a PIL image, or a `Photo`.
+            binary mode, a PIL image, or a `Photo`. Or an earlier story, to tell again from its facts.
         model: "vlm" (the default), "prefix", "tarn", or any other that `load` takes.
         title: Steers the story and heads its page.
         voice: Who tells it. The default is "we".
@@ -207,6 +253,12 @@ def tell(
         keep: The first passages, from which the story carries on.
         avoid: Versions of the next passage that are not wanted again.
         topic: An earlier story's `topic`, so that an untitled album is not named anew.
+        notes: What you know of the album: who was there, and what happened.
+        photo_notes: What you know of single photos, by file name, path or number from 1.
+        places: Whether a writer that takes notes is told the towns of the photos' GPS positions.
+        tone: By default it suits the occasion.
+        length: About one, two or four sentences a photo.
+        language: The story's language, such as "Spanish".
         progress: Is called with a `Progress` as the work goes on, and with each new word.
         cancel: Set this event, from any thread, to stop the story.
         device: Where the model runs, as for `load`.
@@ -224,35 +276,48 @@ def tell(
         TaleframeError: An argument is wrong, the writer does not honour an option, or the writer fails.
     """
     report = Reporter(progress, cancel)
-    story_id, album = gather_album(sources, photos, order, report)  # first: a wrong path should not wait
-    changes = decoding_changes(decoder, decoding)
-    request = make_request(story_id, album, title, topic, voice, keep, avoid, seed, changes)
+    texts = {
+        "title": title,
+        "topic": topic,
+        "voice": voice,
+        "notes": notes,
+        "tone": tone,
+        "length": length,
+        "language": language,
+    }
+    # First, so that a wrong path does not wait for torch.
+    request = make_request(
+        sources,
+        report,
+        photos=photos,
+        order=order,
+        photo_notes=photo_notes,
+        keep=keep,
+        avoid=avoid,
+        seed=seed,
+        decoding=decoding_changes(decoder, decoding),
+        **texts,
+    )
     name, writer = open_writer(model, device, precision, base, endpoint, send)
     try:
-        request = fit_options(name, writer, request)
-        with report.turn(threading.RLock()):
-            return require_answer(name, request, writer.write(request, report))
+        return _write(name, writer, request, places, report, threading.RLock())
     finally:
         if writer is not model:
             writer.close()
 
 
-def gather_album(
-    sources: "Sources", count: Count, order: Order | None = None, report: Report = ignore
-) -> tuple[str, list[Photo]]:
-    """Return an id for the story, from its folder or its first file, and its photos."""
-    from taleframe.album.gather import gather, listed  # Pillow is slow to import
+def _write(
+    name: str, writer: Writer, request: Request, places: bool, report: Reporter, lock: "threading.RLock"
+) -> Story:
+    """Have the writer answer. One that takes notes also gets what the photos say of themselves."""
+    request = fit_options(name, writer, request)
+    with report.turn(lock):
+        if "notes" not in writer.options:
+            return require_answer(name, request, writer.write(request, report))
+        from taleframe.writers.facts import record_facts, with_facts
 
-    given = listed(sources)
-    album = gather(given, count, order, lambda done, total: report(Progress("reading", done, total)))
-    first = user_path(given[0]) if isinstance(given[0], str | os.PathLike) else None
-    name = first and (first.resolve().name if first.is_dir() else first.stem)
-    return name or "story", album
-
-
-def decoding_changes(decoder: Decoder | None, decoding: Mapping[str, object] | None) -> dict[str, object]:
-    """Return the decoder and the other decoding settings as one table."""
-    return dict(decoding or {}) | ({"decoder": decoder} if decoder else {})
+        request = with_facts(request, places)
+        return record_facts(request, require_answer(name, request, writer.write(request, report)))
 
 
 def open_writer(

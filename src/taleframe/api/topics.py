@@ -4,13 +4,13 @@ import os
 from functools import partial
 from typing import TYPE_CHECKING
 
-from taleframe.api.arguments import Count, NotNegative, checked
-from taleframe.api.telling import gather_album
+from taleframe.api.arguments import Count, NotNegative, checked, make_request
 from taleframe.errors import TaleframeError
 from taleframe.files import StrPath, user_path
 from taleframe.runtime import Precision
 from taleframe.story import Story
 from taleframe.topics.found import Topics
+from taleframe.writers.base import ignore
 
 if TYPE_CHECKING:
     from taleframe.album.gather import Sources
@@ -56,10 +56,10 @@ def find_topics(
     if (split or captions) if data is None else photos:
         raise TaleframeError("`split` and `captions` are for a data set, and `photos` for an album.")
     if sources is not None and data is None:
-        name, album = gather_album(sources, photos)
-        if any(photo.content for photo in album):
+        album = make_request(sources, ignore, photos=photos)
+        if any(photo.content for photo in album.photos):
             raise TaleframeError("Topics are found for photos on disk. Give their paths.")
-        stories = [Story(id=name, photos=[photo.path for photo in album])]
+        stories = [Story(id=album.id, photos=[photo.path for photo in album.photos])]
     elif sources is None and data is not None:
         stories = corpus.read_split(user_path(data), split, captions)[1]
     else:

@@ -62,6 +62,7 @@ Base = Annotated[
 MetricModels = Annotated[
     list[str] | None, Option("--model", metavar="METRIC=NAME", help="A Hub id or a folder for a metric.")
 ]
+Places = Annotated[bool, Option(help="Whether a writer that takes notes is told the photos' towns.")]
 Host = Annotated[str, Option(metavar="ADDRESS", help="0.0.0.0 opens it to the network.")]
 Port = Annotated[int, Option(metavar="N", help="0 takes any that is free.")]
 AllowHosts = Annotated[

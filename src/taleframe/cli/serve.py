@@ -15,6 +15,7 @@ def serve(
     ] = None,
     endpoint: options.Endpoint = None,
     send: options.Send = "photos",
+    places: options.Places = True,
     host: options.Host = "127.0.0.1",
     port: options.Port = 8000,
     allow_hosts: options.AllowHosts = None,
@@ -33,4 +34,5 @@ def serve(
         base=base,
         endpoint=endpoint,
         send=send,
+        places=places,
     )

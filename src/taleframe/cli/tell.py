@@ -1,23 +1,43 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from taleframe import api
 from taleframe.album import Order
 from taleframe.cli import options
+from taleframe.errors import TaleframeError
 from taleframe.progress import Advance, progress
-from taleframe.story import Story
+from taleframe.story import Length, Story, Tone
+from taleframe.text import join_notes
 from taleframe.writers.base import Progress, Report
 
 _LABELS = {"reading": "Reading photos", "looking": "Looking at photos", "writing": "Writing"}
 
 
 def tell(
-    sources: Annotated[list[str], Argument(metavar="PHOTO_OR_FOLDER...", help="What to tell a story about.")],
+    sources: Annotated[
+        list[str], Argument(metavar="PHOTO_OR_FOLDER...", help="Photos, or an earlier story's JSON.")
+    ],
     title: Annotated[str | None, Option(metavar="TEXT", help="Steers the story and heads the page.")] = None,
+    notes: Annotated[str | None, Option(metavar="TEXT", help="Who was there, and what happened.")] = None,
+    photo_notes: Annotated[
+        list[str] | None,
+        Option("--note", metavar="PHOTO=TEXT", help="A note on one photo, by its name or number."),
+    ] = None,
+    places: options.Places = True,
+    tone: Annotated[
+        Tone | None,
+        options.choice("NAME", "warm, playful, plain, solemn or bedtime. [default: the occasion's]"),
+    ] = None,
+    length: Annotated[
+        Length | None, options.choice("short|medium|long", "About one, two or four sentences a photo.")
+    ] = None,
+    language: Annotated[
+        str | None, Option(metavar="NAME", help="The story's language, with a server.")
+    ] = None,
     voice: options.Voice = None,
     photos: options.Photos = None,
     order: Annotated[
@@ -44,6 +64,12 @@ def tell(
             sources,
             model=model,
             title=title,
+            notes=notes,
+            photo_notes=_by_photo(photo_notes or []),
+            places=places,
+            tone=tone,
+            length=length,
+            language=language,
             voice=voice,
             photos=photos,
             order=order,
@@ -62,6 +88,19 @@ def tell(
         logging.getLogger("taleframe").info("Wrote %s: %s", output, story)
     else:
         options.show(written)
+
+
+def _by_photo(pairs: list[str]) -> dict[Any, str]:
+    """Read `--note` pairs. Several on one photo are joined."""
+    notes = dict[Any, str]()
+    for pair in pairs:
+        photo, _, text = (part.strip() for part in pair.partition("="))
+        if not photo or not text:
+            raise TaleframeError(
+                f"Cannot read --note {pair:.60}. Write it as --note PHOTO=TEXT, or use --notes."
+            )
+        notes[photo] = join_notes(notes.get(photo, ""), text)
+    return notes
 
 
 @contextmanager

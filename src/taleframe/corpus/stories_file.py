@@ -3,13 +3,14 @@
 import json
 import os
 import unicodedata
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from taleframe.corpus.corpus import Corpus
 from taleframe.errors import TaleframeError
 from taleframe.files import read_text, relative_path
-from taleframe.story import Story
+from taleframe.story import Chapter, Story
 
 FORMAT_VERSION = 1  # a row without `format_version` is of version 1
 MAX_LINE_CHARACTERS = 1_000_000
@@ -54,6 +55,8 @@ def line_of(story: Story, folder: Path) -> str:
     row |= {name: getattr(story, name) for name in _LABELS if getattr(story, name)}
     row["photos"] = [relative_path(photo, folder) for photo in story.photos]
     row |= {name: getattr(story, name) for name in ("sentences", "text", "captions") if getattr(story, name)}
+    if story.chapters:
+        row["chapters"] = list(map(asdict, story.chapters))
     return json.dumps({**row, **story.extra, "format_version": FORMAT_VERSION}, ensure_ascii=False) + "\n"
 
 
@@ -95,13 +98,28 @@ def _story(row: dict[str, Any], folder: Path) -> Story:
         if values and len(values) != len(photos):
             raise ValueError(f"there are {len(photos)} photos but {len(values)} {name}")
     labels: dict[str, Any] = {name: _label(row, name) for name in ("id", "text", *_LABELS)}
+    chapters = _chapters(row.get("chapters"), len(photos))
+    taken = _FIELDS | {"chapters"} if chapters else _FIELDS
     return Story(
         photos=tuple(_photo(folder, photo) for photo in photos),
         sentences=sentences,
         captions=tuple(tuple(filter(str.strip, each)) for each in captions),
-        extra={key: value for key, value in row.items() if key not in _FIELDS},
+        chapters=chapters,
+        extra={key: value for key, value in row.items() if key not in taken},
         **labels,
     )
+
+
+def _chapters(listed: Any, photos: int) -> tuple[Chapter, ...]:
+    """Return a row's chapters. A field of that name with another shape is the user's own, and gives none."""
+    chapters = []
+    for each in listed if isinstance(listed, list) else ():
+        match each:
+            case {"start": int(start), "heading": str(heading), **rest} if 0 <= start < photos and not rest:
+                chapters.append(Chapter(start, heading))
+            case _:
+                return ()
+    return tuple(chapters)
 
 
 def _label(row: dict[str, Any], name: str) -> str:

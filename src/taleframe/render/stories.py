@@ -23,15 +23,23 @@ def heading(story: Story) -> str:
 
 
 def text(story: Story, folder: Path) -> str:
-    """Write the title, and then one passage a line."""
+    """Write the title, and then one passage a line under any chapters' headings."""
     lines = [story.title, ""] if story.title else []
-    return "".join(one_line(line) + "\n" for line in (*lines, *story.sentences))
+    chapters = _chapters(story)
+    for at, passage in enumerate(story.sentences):
+        if chapter := chapters.get(at):
+            lines += ["", chapter] if at else [chapter]
+        lines.append(passage)
+    return "".join(one_line(line) + "\n" for line in lines)
 
 
 def markdown(story: Story, folder: Path) -> str:
     """Write each passage under a link to its photo."""
     blocks = [f"# {for_markdown(heading(story))}"]
+    chapters = _chapters(story)
     for number, (photo, passage) in enumerate(zip(story.photos, story.sentences, strict=True), start=1):
+        if chapter := chapters.get(number - 1):
+            blocks.append(f"## {for_markdown(chapter)}")
         blocks += [
             f"![Photo {number}]({quote(os.fsencode(relative_path(photo, folder)))})",
             for_markdown(passage),
@@ -45,7 +53,14 @@ def page(story: Story, folder: Path) -> str:
         (embed(photo, _LONGEST_SIDE), one_line(passage))
         for photo, passage in zip(photos_of(story), story.sentences, strict=True)
     ]
-    return fill("story.html", heading=heading(story), dates=_dates(story), plates=plates)
+    return fill(
+        "story.html", heading=heading(story), dates=_dates(story), chapters=_chapters(story), plates=plates
+    )
+
+
+def _chapters(story: Story) -> dict[int, str]:
+    """Return each chapter's heading by the index of its first photo."""
+    return {chapter.start: one_line(chapter.heading) for chapter in story.chapters}
 
 
 def _dates(story: Story) -> str:

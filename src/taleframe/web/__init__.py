@@ -32,6 +32,7 @@ def serve(
     base: StrPath | None = None,
     endpoint: str | None = None,
     send: Send = "photos",
+    places: bool = True,
 ) -> None:
     """Serve the storytelling page and its HTTP API until interrupted.
 
@@ -48,6 +49,7 @@ def serve(
         base: A local copy of the first model's frozen model, as for `load`.
         endpoint: The URL of an OpenAI-compatible chat server to tell with.
         send: What the server is sent: small copies of the photos, or descriptions made on this computer.
+        places: Whether a writer that takes notes is told the towns of the photos' GPS positions.
 
     Raises:
         TaleframeError: An argument is wrong, the port is taken, or a model cannot be loaded.
@@ -70,7 +72,7 @@ def serve(
         if not offered or len(offered) < len(loaded):
             raise TaleframeError("Name one model or more, and no two of the same name.")
         loaded[0].prepare([])
-        with telling.opened(offered, hosts, token) as app:
+        with telling.opened(offered, hosts, token, places) as app:
             server.run(app, socket, {"The page is at": f"/?token={token}" if token else "/"})
 
 

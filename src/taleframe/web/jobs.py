@@ -13,7 +13,7 @@ from fastapi import HTTPException
 from taleframe.api import Model
 from taleframe.errors import CancelledError, PhotoError, TaleframeError, first_line
 from taleframe.progress import log
-from taleframe.story import Photo
+from taleframe.story import Chapter, Photo
 from taleframe.web.schemas import State, Status
 from taleframe.writers.base import Progress
 
@@ -36,6 +36,7 @@ class Job:
     id: str = field(default_factory=lambda: secrets.token_hex(12))
     state: State = "queued"
     looked: int = 0
+    chapters: Sequence[Chapter] = ()
     writing: bool = False  # the last passage is unfinished
     error: str = ""
     cancel: threading.Event = field(default_factory=threading.Event)
@@ -134,7 +135,7 @@ class StoryQueue:
                 job.photos, **job.options, progress=partial(self._follow, job), cancel=job.cancel
             )
             done = {"passages": story.sentences, "topic": story.topic, "looked": len(job.photos)}
-            self._update(job, state="done", writing=False, **done)
+            self._update(job, state="done", writing=False, chapters=story.chapters, **done)
         except CancelledError:
             self._update(job, state="cancelled")
         except PhotoError:

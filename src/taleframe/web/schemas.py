@@ -5,12 +5,12 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, Field
 
 from taleframe.album import Order
-from taleframe.api.arguments import MAX_TITLE_CHARACTERS
+from taleframe.api.arguments import MAX_CHARACTERS
 from taleframe.settings import Settings
-from taleframe.story import Voice
+from taleframe.story import Chapter, Length, Tone, Voice
 from taleframe.text import one_line
 from taleframe.web.uploads import MAX_HELD
-from taleframe.writers.base import Option
+from taleframe.writers.base import MAX_NOTE_CHARACTERS, Option
 
 MAX_STORY_PHOTOS = 40
 MAX_PASSAGE_CHARACTERS = 2000
@@ -19,7 +19,8 @@ MAX_PHOTO_BYTES = 100 * 2**20
 MAX_UPLOADS_AT_ONCE = 16
 
 Name = Annotated[str, Field(max_length=1000)]
-Title = Annotated[str, Field(max_length=MAX_TITLE_CHARACTERS), AfterValidator(one_line)]
+Title = Annotated[str, Field(max_length=MAX_CHARACTERS["title"]), AfterValidator(one_line)]
+Note = Annotated[str, Field(max_length=MAX_NOTE_CHARACTERS), AfterValidator(one_line)]
 Passage = Annotated[str, Field(max_length=MAX_PASSAGE_CHARACTERS), AfterValidator(one_line)]
 State = Literal["queued", "loading", "looking", "writing", "done", "failed", "cancelled"]
 
@@ -46,6 +47,12 @@ class Tell(Prepare):
     avoid: list[Passage] = Field(default=[], max_length=MAX_AVOIDED)
     decoder: Name = ""
     seed: int = 0
+    notes: str = Field(default="", max_length=MAX_CHARACTERS["notes"])
+    photo_notes: dict[Name, Note] = Field(default={}, description="By the photo's id.")
+    places: bool = True
+    tone: Tone | None = None
+    length: Length | None = None
+    language: str = Field(default="", max_length=MAX_CHARACTERS["language"])
 
 
 class ToldPhoto(Settings):
@@ -103,6 +110,7 @@ class Status(BaseModel):
     passages: list[str]
     writing: bool = Field(description="Whether the last passage is unfinished.")
     topic: str = Field(description="What an untitled story is about.")
+    chapters: list[Chapter] = Field(description="The parts of a long story, once it is done.")
     error: str
 
 

@@ -4,6 +4,7 @@ import asyncio
 import tempfile
 from collections.abc import AsyncIterable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
@@ -19,6 +20,7 @@ from taleframe.decoding import Decoder
 from taleframe.errors import TaleframeError, one_of
 from taleframe.files import digest
 from taleframe.story import Photo, Story, Voice
+from taleframe.text import join_notes
 from taleframe.web import schemas, server
 from taleframe.web.jobs import FINISHED, MAX_QUEUE, Job, StoryQueue
 from taleframe.web.uploads import MAX_HELD, Upload, Uploads, arrange, label, temporary_folder
@@ -30,12 +32,16 @@ _SECONDS_BETWEEN_EVENTS = 0.03
 
 
 @contextmanager
-def opened(models: Mapping[str, api.Model], hosts: server.AllowedHosts, token: str) -> Iterator[FastAPI]:
+def opened(
+    models: Mapping[str, api.Model], hosts: server.AllowedHosts, token: str, places: bool = True
+) -> Iterator[FastAPI]:
     """Yield the application that offers these models by name. The first is the default."""
     app = server.application("tell.html", hosts, token, "/", {"/api/photos": schemas.MAX_PHOTO_BYTES})
     refusal: dict[str, Any] = {"model": schemas.Refusal, "description": "Refused"}
     with temporary_folder() as folder, closing(StoryQueue(models)) as queue:
-        uploads = Uploads(folder)
+        uploads = Uploads(
+            folder, places=places and any("notes" in model.options for model in models.values())
+        )
         for routes in (_photo_routes(uploads), _story_routes(uploads, queue, models)):
             app.include_router(routes, prefix="/api", responses={"4XX": refusal})
         app.get("/api/openapi.json", include_in_schema=False)(lambda: app.openapi())
@@ -77,7 +83,7 @@ def _photo_routes(uploads: Uploads) -> APIRouter:
     )
     def show_photo(key: str) -> Response:
         """Get the server's copy of a photo."""
-        return FileResponse(uploads.get(key).file)
+        return FileResponse(uploads.get(key).photo.path)
 
     @routes.post("/arrange")
     def arrange_photos(asked: schemas.Arrange) -> schemas.Arranged:
@@ -103,7 +109,8 @@ def _photo_routes(uploads: Uploads) -> APIRouter:
         story = Story(
             id=digest([(p.name, p.passage) for p in told]),  # its own, so that rows can be joined in one file
             photos=[
-                uploads.get(p.id).file if asked.format == "html" else nowhere / label(p.name) for p in told
+                uploads.get(p.id).photo.path if asked.format == "html" else nowhere / label(p.name)
+                for p in told
             ],
             sentences=[p.passage for p in told],
             **asked.model_dump(include={"title", "topic", "voice"}),
@@ -123,7 +130,10 @@ def _story_routes(uploads: Uploads, queue: StoryQueue, models: Mapping[str, api.
     def chosen(asked: schemas.Prepare) -> tuple[str, list[Photo]]:
         if (name := asked.model or next(iter(models))) not in models:
             raise TaleframeError(f"This server has no such model. Choose one of: {', '.join(models)}.")
-        return name, [Photo(upload.file, upload.taken) for upload in map(uploads.get, asked.photos)]
+        photos = [uploads.get(key).photo for key in asked.photos]
+        return name, photos if "notes" in models[name].options else [
+            replace(photo, note="") for photo in photos
+        ]
 
     @routes.get("/about")
     async def about() -> schemas.About:
@@ -151,8 +161,16 @@ def _story_routes(uploads: Uploads, queue: StoryQueue, models: Mapping[str, api.
         # Refused now, and not when its turn comes.
         if len(asked.keep) > len(photos):
             raise TaleframeError("There are more passages to keep than photos. Keep fewer.")
-        options = asked.model_dump(exclude={"model", "photos"})
-        require_options(name, models[name].options, **options, decoding=asked.decoder)
+        if asked.photo_notes.keys() - asked.photos:
+            raise TaleframeError("A note is on a photo that is not in the story. Key each by its photo's id.")
+        options = asked.model_dump(exclude={"model", "photos", "photo_notes"})
+        named = {"decoding": asked.decoder, "notes": asked.notes or asked.photo_notes}
+        require_options(name, models[name].options, **options | named)
+        notes = (asked.photo_notes.get(key, "") for key in asked.photos)
+        photos = [
+            replace(photo, note=join_notes(note, photo.note))
+            for photo, note in zip(photos, notes, strict=True)
+        ]
         for option, choices in (("voice", Voice), ("decoder", Decoder)):
             options[option] = options[option] and one_of(option, options[option], get_args(choices))
         queue.submit(job := Job(name, photos, options, asked.keep, asked.topic))

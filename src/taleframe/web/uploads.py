@@ -8,8 +8,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
-from datetime import datetime
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from fastapi import HTTPException
@@ -18,6 +17,7 @@ from taleframe.album import Order
 from taleframe.album.choose import THUMBNAIL_SIDE, choose
 from taleframe.album.decode import as_jpeg, decode, read_photo, shrunk
 from taleframe.album.gather import by_name, by_time
+from taleframe.album.metadata import with_metadata
 from taleframe.errors import PhotoError, TaleframeError
 from taleframe.files import exclusive, write_atomically
 from taleframe.story import Photo
@@ -33,8 +33,7 @@ _STALE_SECONDS = 24 * 3600
 class Upload:
     id: str
     name: PurePosixPath
-    file: Path
-    taken: datetime | None
+    photo: Photo  # the copy, with what the original said of itself
     used: float
 
 
@@ -66,7 +65,9 @@ def _in_use(folder: Path) -> AbstractContextManager[None]:
 
 
 class Uploads:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, places: bool) -> None:
+        """With `places`, each photo's town is looked up. Its coordinates are never kept."""
+        self._places = places
         self.folder = folder
         self._uploads = dict[str, Upload]()
         self._decoders = threading.Semaphore(2)  # a large photo takes most of a gigabyte
@@ -82,13 +83,13 @@ class Uploads:
     def add(self, original: Path, name: PurePosixPath) -> Upload:
         try:
             with self._decoders:
-                taken = read_photo(original).taken
+                photo = with_metadata(read_photo(original), places=self._places)
                 picture = shrunk(original, _LONGEST_SIDE)
         except PhotoError as error:
             raise TaleframeError(f"Cannot read {name.name}: {error.reason}.") from None
         key = secrets.token_hex(12)
-        write_atomically(file := self.folder / f"{key}.jpg", as_jpeg(picture, _QUALITY, taken))
-        self._uploads[key] = Upload(key, name, file, taken, time.time())
+        write_atomically(file := self.folder / f"{key}.jpg", as_jpeg(picture, _QUALITY, photo.taken))
+        self._uploads[key] = Upload(key, name, replace(photo, path=file), time.time())
         return self._uploads[key]
 
     def get(self, key: str) -> Upload:
@@ -100,15 +101,15 @@ class Uploads:
     def forget(self, keys: Sequence[str]) -> None:
         for key in keys:
             if upload := self._uploads.pop(key, None):
-                upload.file.unlink()
+                upload.photo.path.unlink()
 
 
 def arrange(uploads: Sequence[Upload], order: Order, count: int | None) -> tuple[list[Upload], Order]:
     """Order the uploads, and choose a varied `count` of them. Also returns the order that applied."""
     named = {Path(u.name.with_stem(f"{u.name.stem}\0{u.id}")): u for u in uploads}  # two may have one name
-    photos = [Photo(path, upload.taken) for path, upload in named.items()]
+    photos = [Photo(path, upload.photo.taken) for path, upload in named.items()]
     order = order if all(photo.taken for photo in photos) else "name"
     photos = by_time(photos) if order == "time" else by_name(photos)
     if count and count < len(photos):
-        photos = choose(photos, count, lambda photo: decode(named[photo.path].file, THUMBNAIL_SIDE))
+        photos = choose(photos, count, lambda photo: decode(named[photo.path].photo.path, THUMBNAIL_SIDE))
     return [named[photo.path] for photo in photos], order

@@ -6,15 +6,18 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Literal
 
 from taleframe.errors import ArgumentError, PhotoError, TaleframeError, public
-from taleframe.story import Photo, Story
+from taleframe.story import Chapter, Photo, Story
 
 if TYPE_CHECKING:
     from PIL import Image
 
-Option = Literal["voice", "keep", "avoid", "seed", "decoding", "captions"]
+Option = Literal[
+    "voice", "keep", "avoid", "seed", "decoding", "captions", "notes", "tone", "length", "language"
+]
 Send = Literal["photos", "descriptions"]  # to a server
 
 DEFAULT_VOICE = "we"
+MAX_NOTE_CHARACTERS = 500  # on one photo
 
 _REFUSALS: dict[Option, str] = {
     "voice": "has no choice of voice. Leave out `voice`",
@@ -23,6 +26,10 @@ _REFUSALS: dict[Option, str] = {
     "seed": "takes no seed. Leave out `seed`",
     "decoding": "has no decoding settings. Leave out `decoder` and `decoding`",
     "captions": "cannot tell from captions. Leave out `captions`",
+    "notes": "takes no notes. Leave out `notes` and `photo_notes`, or tell with a server as `endpoint`",
+    "tone": "has no choice of tone. Leave out `tone`, or tell with a server as `endpoint`",
+    "length": "has no choice of length. Leave out `length`, or tell with a server as `endpoint`",
+    "language": "has no choice of language. Leave out `language`, or tell with a server as `endpoint`",
 }
 
 
@@ -43,6 +50,12 @@ class Request:
         seed: An option. The same seed should give the same story.
         decoding: An option. Changes to the writer's decoding settings, such as `temperature`.
         captions: An option. A text for each photo, to be read in its place. The files may then be absent.
+        notes: An option. What the user says of the album. With this option, each photo also has its `note`
+            and its `place`, and a long album its `chapters`.
+        chapters: The parts of a long album, by day and place.
+        tone: An option. "warm", "playful", "plain", "solemn" or "bedtime". If empty, suit the occasion.
+        length: An option. "short", "medium" or "long": about one, two or four sentences a photo.
+        language: An option. The name of the story's language, such as "Spanish".
     """
 
     photos: tuple[Photo, ...]
@@ -56,6 +69,11 @@ class Request:
     seed: int = 0
     decoding: Mapping[str, object] = field(default_factory=dict, hash=False)
     captions: tuple[str, ...] = ()
+    notes: str = ""
+    chapters: tuple[Chapter, ...] = ()
+    tone: str = ""
+    length: str = ""
+    language: str = ""
 
     def __post_init__(self) -> None:
         vars(self)["photos"] = tuple(each if isinstance(each, Photo) else Photo(each) for each in self.photos)
@@ -87,7 +105,7 @@ class Request:
             topic: What the album is about, if the request has no title.
 
         Returns:
-            The story, with this request's id, photos, title and voice.
+            The story, with this request's id, photos, title, voice and chapters.
 
         Raises:
             TaleframeError: `passages` is not a collection of strings.
@@ -99,6 +117,7 @@ class Request:
             title=self.title,
             topic=topic,
             voice=self.voice,
+            chapters=self.chapters,
             originals=self.photos,
         )
 
@@ -217,7 +236,8 @@ def require_options(name: str, options: Collection[Option], /, **asked: object) 
 
 def fit_options(name: str, writer: Writer, request: Request) -> Request:
     """Refuse the request if it has an option that the writer lacks, and give it the default voice."""
-    require_options(name, writer.options, **vars(request))
+    notes = request.notes or any(photo.note for photo in request.photos)
+    require_options(name, writer.options, **vars(request) | {"notes": notes})
     return replace(request, voice=request.voice or DEFAULT_VOICE) if "voice" in writer.options else request
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from pydantic import Field
@@ -12,9 +13,10 @@ from taleframe.settings import Settings
 from taleframe.story import Photo, Story
 from taleframe.text import one_line
 from taleframe.writers.base import Progress, Report, Request, Writer, ignore
+from taleframe.writers.checks import Checks, tone_for
 from taleframe.writers.server.address import OLLAMA_CLOUD, base_url, is_loopback, notice
 from taleframe.writers.server.client import Client, TooLargeError, choose_model
-from taleframe.writers.server.prompt import prompt
+from taleframe.writers.server.prompt import photos_a_request, prompt
 from taleframe.writers.server.reply import (
     BadReplyError,
     read_partial,
@@ -24,10 +26,8 @@ from taleframe.writers.server.reply import (
 )
 
 LONGEST_SIDE = 640
-# Ollama counts 768 tokens a photo against a default context of 4,096, and silently drops what does not fit.
-PHOTOS_A_REQUEST = 4
-DESCRIPTIONS_A_REQUEST = 8
 ATTEMPTS = 3  # at getting a usable reply for a photo
+REWRITES = 2  # of a passage that fails a check
 
 
 class Sampling(Settings):
@@ -51,7 +51,18 @@ class ServerWriter(Writer):
         TaleframeError: An argument, the key or TALEFRAME_TIMEOUT is not valid. Nothing has been sent.
     """
 
-    options = ("voice", "keep", "avoid", "seed", "decoding", "captions")
+    options = (
+        "voice",
+        "keep",
+        "avoid",
+        "seed",
+        "decoding",
+        "captions",
+        "notes",
+        "tone",
+        "length",
+        "language",
+    )
 
     def __init__(
         self,
@@ -101,12 +112,28 @@ class ServerWriter(Writer):
         return {"endpoint": self.endpoint, "model": self.model, "send": send, "decoding": sampling}
 
     def write(self, request: Request, report: Report) -> Story:
-        """Tell the story a few photos at a time, and with fewer if the server or the model fails."""
+        """Tell the story, and have each passage that fails a check written again."""
         _sampling(request.decoding)
         total = len(request.photos)
         self._find_model(report, total)
         views = self._views(request, report)
-        most = PHOTOS_A_REQUEST if bytes in map(type, views.values()) else DESCRIPTIONS_A_REQUEST
+        seen = {place: view for place, view in views.items() if isinstance(view, str)}
+        photos = [
+            replace(p, description=seen.get(place, p.description)) for place, p in enumerate(request.photos)
+        ]
+        request = replace(request, photos=tuple(photos))
+        request = replace(request, tone=tone_for(request))
+        passages, topic = self._draft(request, views, report)
+        passages = self._revise(replace(request, topic=topic), passages, views, report)
+        report(Progress("writing", total, total, tuple(passages)))
+        return request.story(passages, topic="" if request.title else topic)
+
+    def _draft(
+        self, request: Request, views: dict[int, str | bytes], report: Report
+    ) -> tuple[list[str], str]:
+        """Return the passages and the topic, asked for a few photos at a time and for fewer if that fails."""
+        total = len(request.photos)
+        most = photos_a_request(request, as_pictures=bytes in map(type, views.values()))
         passages = list(request.keep)
         topic = request.topic
         failures = 0
@@ -131,8 +158,35 @@ class ServerWriter(Writer):
                 passages += told
                 topic = topic or found
                 failures = 0
-        report(Progress("writing", total, total, tuple(passages)))
-        return request.story(passages, topic="" if request.title else topic)
+        return passages, topic
+
+    def _revise(
+        self, request: Request, draft: list[str], views: dict[int, str | bytes], report: Report
+    ) -> list[str]:
+        """Return the passages, each in the version with the fewest faults. Any that remain are logged."""
+        checks = Checks(request)
+        passages = [*request.keep, *map(checks.respell, draft[len(request.keep) :])]
+
+        def show_all(_: Progress) -> None:
+            report(Progress("writing", len(passages), len(passages), tuple(passages)))
+
+        for place, view in views.items():
+            faults = checks.faults(passages, place)
+            for attempt in range(ATTEMPTS, ATTEMPTS + REWRITES):
+                if not faults:
+                    break
+                correction = f"it {', and '.join(faults)}."
+                with suppress(BadReplyError, TooLargeError):  # the draft is better than no story
+                    (again,), _ = self._ask(
+                        request, passages[:place], {place: view}, attempt, show_all, correction
+                    )
+                    revised = [*passages[:place], checks.respell(again), *passages[place + 1 :]]
+                    if len(left := checks.faults(revised, place)) < len(faults):
+                        passages = revised
+                        faults = left
+            if faults:
+                log.warning("Check passage %d: it %s.", place + 1, ", and ".join(faults))
+        return passages
 
     def _find_model(self, report: Report, total: int) -> None:
         """Take the server's only model if none is named, or check the one that is."""
@@ -173,17 +227,27 @@ class ServerWriter(Writer):
         views: dict[int, str | bytes] = {}
         report(Progress("looking", start, total))
         for place, photo in enumerate(photos, start):
-            views[place] = as_jpeg(next(pictures)) if self._describe is None else self._describe(photo)
+            views[place] = (
+                as_jpeg(next(pictures))
+                if self._describe is None
+                else photo.description or self._describe(photo)
+            )
             report(Progress("looking", place + 1, total))
         return views
 
     def _ask(
-        self, request: Request, told: list[str], group: dict[int, str | bytes], attempt: int, report: Report
+        self,
+        request: Request,
+        told: list[str],
+        group: dict[int, str | bytes],
+        attempt: int,
+        report: Report,
+        correction: str = "",
     ) -> tuple[list[str], str]:
         """Return the passages for a group of photos, and the topic if they end an untitled story."""
         total = len(request.photos)
         count = len(group)
-        wants_topic = len(told) + count == total and not request.title and not request.topic
+        wants_topic = len(told) + count == total and not (request.title or request.topic or correction)
         fields = reply_fields(count, wants_topic)
         avoid = request.avoid if len(told) == len(request.keep) else ()
 
@@ -193,7 +257,9 @@ class ServerWriter(Writer):
 
         body = {
             "model": self.model,
-            "messages": [{"role": "user", "content": prompt(request, told, group, avoid, fields)}],
+            "messages": [
+                {"role": "user", "content": prompt(request, told, group, avoid, fields, correction)}
+            ],
             "response_format": response_format(fields),
             "seed": (request.seed + attempt * 7919) % 2**31,  # llama.cpp takes -1 to mean a random one
             **_sampling(request.decoding),

@@ -56,8 +56,9 @@ def notice(url: str, model: str, *, photos: bool) -> str:
     if not places:
         return ""
     rest = (
-        f"their dates and times of day, the title and the passages are sent to {' and on to '.join(places)}"
+        "their dates, times of day, towns, captions and tagged people, the title, the notes and the passages "
+        f"are sent to {' and on to '.join(places)}"
     )
     if photos:
-        return f"Small copies of the photos (or captions given in their place), {rest}."
+        return f"Small copies of the photos, {rest}."
     return f"Descriptions of the photos, {rest}, but no photo is."

@@ -1,0 +1,172 @@
+"""What is known of an album beyond its pictures: notes, days and places, and the chapters that they give."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import date, datetime, timedelta
+from itertools import groupby
+from pathlib import Path
+from typing import get_args
+
+from taleframe.album.gather import Source, fold_name, names_of
+from taleframe.album.metadata import with_metadata
+from taleframe.corpus import stories_file
+from taleframe.errors import TaleframeError, a_few, one_of
+from taleframe.files import StrPath, user_path
+from taleframe.progress import log
+from taleframe.settings import Settings
+from taleframe.story import Chapter, Length, Photo, Story, Tone, Voice, photos_of
+from taleframe.text import join_notes, one_line
+from taleframe.writers.base import DEFAULT_VOICE, MAX_NOTE_CHARACTERS, Request
+
+FEWEST_FOR_CHAPTERS = 8  # photos
+_DAY_BEGINS = timedelta(hours=4)  # a party's last photos belong to its evening
+
+
+class PhotoFacts(Settings):
+    taken: datetime | None = None
+    place: str = ""
+    note: str = ""
+    description: str = ""
+
+
+class Facts(Settings):
+    """The `facts` of a story's row: all that it was told from, for a user to correct and tell again."""
+
+    notes: str = ""
+    tone: Tone | None = None
+    length: Length | None = None
+    language: str = ""
+    photos: list[PhotoFacts]
+
+
+def with_notes(photos: Sequence[Photo], notes: Mapping[StrPath | int, str]) -> list[Photo]:
+    """Give each note to its photo, in place of any that it had."""
+    typed = _by_index(photos, notes)
+    return [replace(photo, note=typed.get(at, photo.note)) for at, photo in enumerate(photos)]
+
+
+def with_facts(request: Request, places: bool) -> Request:
+    """Give each photo what its file says of it, and a long album its chapters."""
+    photos = []
+    for given in request.photos:
+        photo = given if given.complete else with_metadata(given, places=places)
+        if len(photo.note) > MAX_NOTE_CHARACTERS:
+            log.warning(
+                "Only the first %d characters of the note on %s are used.",
+                MAX_NOTE_CHARACTERS,
+                photo.path.name,
+            )
+        photos.append(
+            replace(photo, note=photo.note[:MAX_NOTE_CHARACTERS], place=photo.place if places else "")
+        )
+    in_english = request.language.lower() in ("", "english", "en")
+    return replace(request, photos=tuple(photos), chapters=chapters_of(photos, in_english=in_english))
+
+
+def day_of(photo: Photo) -> date | None:
+    """Return the day that a photo belongs to. The small hours belong to the day before."""
+    return (photo.taken - _DAY_BEGINS).date() if photo.taken and photo.taken.year > 1 else None
+
+
+def chapters_of(photos: Sequence[Photo], *, in_english: bool = True) -> tuple[Chapter, ...]:
+    """Divide a long album where the day changes, and where two photos or more are of a new place."""
+    chapters: list[tuple[int, date | None, str]] = []
+    start = 0
+    for (day, town), group in groupby(_carried_forward(photos)):
+        count = len(list(group))
+        if not chapters or day != chapters[-1][1] or (town != chapters[-1][2] and count > 1):
+            chapters.append((start, day, town))
+        start += count
+    # With a chapter for nearly every photo, as in a year's best, headings would drown the story.
+    if len(photos) < FEWEST_FOR_CHAPTERS or not 1 < len(chapters) <= len(photos) / 2:
+        return ()
+    return tuple(Chapter(start, _heading(day, town, in_english)) for start, day, town in chapters)
+
+
+def _carried_forward(photos: Sequence[Photo]) -> list[tuple[date | None, str]]:
+    """Return each photo's day and town. A missing one is its neighbour's, but a town only within a day."""
+    days = list(map(day_of, photos))
+    day = next(filter(None, days), None)
+    days = [day := own or day for own in days]
+    found = []
+    for day, group in groupby(zip(days, photos, strict=True), lambda pair: pair[0]):
+        towns = [photo.place.partition(",")[0] for _, photo in group]
+        town = next(filter(None, towns), "")
+        found += [(day, town := own or town) for own in towns]
+    return found
+
+
+def _heading(day: date | None, town: str, in_english: bool) -> str:
+    when = "" if day is None else f"{day:%A} {day.day} {day:%B}" if in_english else day.isoformat()
+    return ", ".join(filter(None, [when, town]))
+
+
+def _by_index(photos: Sequence[Photo], notes: Mapping[StrPath | int, str]) -> dict[int, str]:
+    """Find the photo of each note: by its name or path, or else by its number from 1."""
+    found = dict[int, str]()
+    names = [names_of(photo.path) for photo in photos] if notes else []
+    for key, note in notes.items():
+        name = "" if isinstance(key, int) else fold_name(key)
+        matches = [at for at, own in enumerate(names) if name in own]
+        if not matches and str(key).isdecimal() and 1 <= int(str(key)) <= len(photos):
+            matches = [int(str(key)) - 1]
+        if len(matches) != 1:
+            listed = a_few([photos[at].path for at in matches] or [photo.path.name for photo in photos], 8)
+            problem = "fits several photos" if matches else "fits none of the story's photos"
+            raise TaleframeError(
+                f"The note on {str(key)!r} {problem}: {listed}. Name one, or give its number."
+            )
+        found[matches[0]] = join_notes(found.get(matches[0], ""), one_line(note))
+    return found
+
+
+def record_facts(request: Request, story: Story) -> Story:
+    """Return the story with all that it was told from as `extra["facts"]`."""
+    options = {
+        name: value for name in ("notes", "tone", "length", "language") if (value := getattr(request, name))
+    }
+    photos = [
+        PhotoFacts(taken=photo.taken, place=photo.place, note=photo.note, description=photo.description)
+        for photo in story.originals or request.photos
+    ]
+    facts = Facts(**options, photos=photos)
+    return replace(
+        story, extra={**story.extra, "facts": facts.model_dump(mode="json", exclude_defaults=True)}
+    )
+
+
+def told_from(source: Story | StrPath) -> tuple[dict[str, str], list[Source]]:
+    """Return the texts and the photos that an earlier story, or the one in a file, was told from."""
+    story = source if isinstance(source, Story) else _read_story(user_path(source))
+    texts = {
+        "id": story.id,
+        "title": story.title,
+        "voice": "" if story.voice == DEFAULT_VOICE else story.voice,
+    }
+    photos = photos_of(story)
+    if not isinstance(stored := story.extra.get("facts"), dict):
+        return _checked(texts), list(photos)
+    facts = Facts.parse(stored, f"The facts of the story {story.id}")
+    if len(facts.photos) != len(photos):
+        raise TaleframeError(
+            f"The story {story.id} has {len(photos)} photos, but facts for {len(facts.photos)}. Mend them."
+        )
+    read = (Photo(photo) if isinstance(photo, Path) else photo for photo in photos)
+    known: list[Source] = [
+        replace(p, **dict(own), complete=True) for p, own in zip(read, facts.photos, strict=True)
+    ]
+    return _checked(texts | facts.model_dump(exclude={"photos"}, exclude_none=True)), known
+
+
+def _checked(texts: Mapping[str, str]) -> dict[str, str]:
+    """Return a row's texts each on one line, and its voice as a request spells it."""
+    tidy = {name: one_line(str(text)) for name, text in texts.items() if text}
+    return tidy | ({"voice": one_of("voice", tidy["voice"], get_args(Voice))} if "voice" in tidy else {})
+
+
+def _read_story(path: Path) -> Story:
+    found = stories_file.read(path)
+    found.require_usable()
+    if (count := len(found.stories)) != 1:
+        raise TaleframeError(f"{path} holds {count} stories. Give one, or use `taleframe generate`.")
+    return found.stories[0]
