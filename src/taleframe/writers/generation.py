@@ -15,7 +15,7 @@ from taleframe.corpus.outputs import challenge_file
 from taleframe.corpus.stories_file import line_of
 from taleframe.errors import PhotoError, RefusedError, TaleframeError, one_of
 from taleframe.files import append_line, digest, exclusive, read_journal, write_atomically, write_journal
-from taleframe.progress import log, progress
+from taleframe.progress import Advance, log, progress
 from taleframe.runtime.processes import SINGLE_PROCESS, Processes
 from taleframe.story import Photo, Story, Voice, album_text
 from taleframe.version import __version__
@@ -84,8 +84,7 @@ def generate(
         unreadable = []
         refused = []
         with progress("Telling stories", len(requests), len(done)) as advance:
-            for request, result in _tell_all(writer, made_with, waiting, batch_size, processes):
-                advance()
+            for request, result in _tell_all(writer, made_with, waiting, batch_size, processes, advance):
                 if isinstance(result, PhotoError):
                     unreadable.append(result)
                 elif isinstance(result, RefusedError):
@@ -122,13 +121,19 @@ def generate(
 
 
 def _tell_all(
-    writer: Writer, made_with: Record, requests: Sequence[Request], batch_size: int, processes: Processes
+    writer: Writer,
+    made_with: Record,
+    requests: Sequence[Request],
+    batch_size: int,
+    processes: Processes,
+    advance: Advance,
 ) -> Iterator[tuple[Request, Result]]:
     """Yield every process's results as they come. Each process tells one batch of a round."""
     for some in chunked(requests, batch_size * processes.size):
         own = _tell_batch(writer, made_with, processes.share(some))
         while results := list(filter(None, processes.gather(next(own, None)))):
             yield from results
+        advance(len(some))  # not for each story: a batch's come at once, which would skew the time left
 
 
 def _tell_batch(
