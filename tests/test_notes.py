@@ -279,6 +279,7 @@ def test_a_users_own_field_called_chapters_stays_theirs(tmp_path):
         ("Steam rose. “Look,” I said, and we looked.", {}, ""),
         ("On Sunday we ate Portuguese tarts in Lisbon.", {"place": "Lisbon, Portugal"}, ""),
         ("We read the NASA sign.", {"description": "A NASA sign."}, ""),
+        ("We walked to the pier,", {}, "breaks off"),
         ("We took the 28 tram.", {}, "has the number 28"),
         ("We had breakfast by the river.", {}, "speaks of breakfast"),
         ("Long after breakfast, we walked into the evening.", {}, ""),

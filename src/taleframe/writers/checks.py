@@ -18,6 +18,7 @@ MOST_REQUIRED = 4  # names and numbers that one passage must hold
 _WORD = re.compile(r"[^\W\d_]+")
 _NUMBER = re.compile(r"\d+")
 _SENTENCE_BREAK = re.compile(r"""(?<!\bMr)(?<!\bMrs)(?<!\bMs)(?<!\bDr)(?<!\bSt)[.!?…]+|["“]|(?<!\w)['‘]""")
+_FINISHED = re.compile(r"[.!?…]\W*$")
 _ENGLISH = frozenset("the and of we they our their with were had it my that to at".split())
 _NOT_NAMES = frozenset("i ok tv".split())
 _SAME_ROOT = 5  # letters, as in Portugal and Portuguese
@@ -86,6 +87,8 @@ class Checks:
             found.append(f"has the number {_listed(invented)}, which was not given")
         if not _is_english(passage):
             return found
+        if not _FINISHED.search(passage):
+            found.append("breaks off in the middle of a sentence")
         if not lacking and _is_english(photo.note) and _ignores(passage, photo.note):
             found.append("says nothing of the note on its photo")
         if invented := [word for name in _names(passage) for word in name if not self._is_known(word)]:
