@@ -11,7 +11,7 @@ from support.pictures import scene
 from torch.nn.functional import normalize
 
 from taleframe import TaleframeError
-from taleframe.encoders import store as store_module
+from taleframe.encoders import features
 from taleframe.encoders.choice import load_joint
 from taleframe.encoders.features import FeatureCache
 from taleframe.encoders.store import FeatureStore
@@ -51,7 +51,7 @@ def test_texts_are_encoded_once_and_a_stop_loses_one_batch(frozen, tmp_path, mon
         return encode(texts)
 
     encoder.encode_texts = counting
-    monkeypatch.setattr(store_module, "_TEXTS_AT_ONCE", 2)
+    monkeypatch.setattr(features, "_TEXTS_AT_ONCE", 2)
     with pytest.raises(KeyboardInterrupt), FeatureStore(encoder, tmp_path / "f") as store:
         store.fill_texts(["a lake", "a cake", "the hill", "the pier"])
     with FeatureStore(encoder, tmp_path / "f") as store:

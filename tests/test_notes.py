@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 from fastapi.testclient import TestClient
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import ExifTags
 from support.chat_server import fake_server, part, prompt_of, says
 from support.data import read_rows, write_rows
@@ -63,15 +65,18 @@ def reply(*passages):
 @pytest.mark.parametrize("suffix", ["jpg", "heic", "webp"])
 def test_the_caption_the_people_and_the_town_are_read(tmp_path, suffix):
     photo = read(located(tmp_path / f"a.{suffix}", xmp=xmp(CAPTION.format("Tea &amp; cake") + PEOPLE)))
-    assert (photo.note, photo.place) == ("Tea & cake. People in it: Zoë, Tom Lee, Ravi.", "Lisbon, Portugal")
+    assert (photo.note, photo.place) == ("People in it: Zoë, Tom Lee, Ravi. Tea & cake", "Lisbon, Portugal")
 
 
-def test_an_iptc_caption_is_read(tmp_path):
-    fields = b"\x1c\x01\x5a\x00\x03\x1b%G" + b"\x1c\x02\x78\x00\x04" + "Zoë".encode()
+@pytest.mark.parametrize(
+    ("rest", "note"), [(b"\x04" + "Zoë".encode(), "Zoë"), (b"", "")], ids=["whole", "cut"]
+)
+def test_an_iptc_caption_is_read(tmp_path, rest, note):
+    fields = b"\x1c\x01\x5a\x00\x03\x1b%G" + b"\x1c\x02\x78\x00" + rest
     block = b"Photoshop 3.0\x008BIM\x04\x04\x00\x00" + struct.pack(">I", len(fields)) + fields + b"\0"
     data = (path := save(tmp_path / "a.jpg")).read_bytes()
     path.write_bytes(data[:2] + b"\xff\xed" + struct.pack(">H", len(block) + 2) + block + data[2:])
-    assert read(path).note == "Zoë"
+    assert read(path).note == note
 
 
 @pytest.mark.parametrize(
@@ -85,13 +90,13 @@ def test_an_iptc_caption_is_read(tmp_path):
 )
 def test_a_takeout_sidecar_counts_before_the_file(tmp_path, name, sidecar):
     fields = {
-        "description": "New",
+        "description": "New 48.8584°N 2°17'40\"E",
         "people": [{"name": "Mei"}],
         "geoData": {"latitude": 48.8584, "longitude": 2.2945},
     }
     (tmp_path / sidecar).write_text(json.dumps(fields))
     photo = read(located(tmp_path / name, xmp=xmp(CAPTION.format("Old"))))
-    assert (photo.note, photo.place) == ("New. People in it: Mei.", "Paris, France")
+    assert (photo.note, photo.place) == ("People in it: Mei. New", "Paris, France")
 
 
 @pytest.mark.parametrize(
@@ -266,7 +271,7 @@ def test_a_users_own_field_called_chapters_stays_theirs(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("passage", "given", "fault"),
+    ("passage", "known", "fault"),
     [
         ("We sang for Zoë on her 40th.", {"note": "It was Zoë's 40th"}, ""),
         ("We sang for her.", {"note": "It was Zoë's 40th"}, "leaves out Zoë and 40"),
@@ -284,22 +289,58 @@ def test_a_users_own_field_called_chapters_stays_theirs(tmp_path):
         ("We had breakfast by the river.", {}, "speaks of breakfast"),
         ("Long after breakfast, we walked into the evening.", {}, ""),
         ("We had breakfast for dinner.", {"note": "breakfast for dinner"}, ""),
-        ("Wir sahen einen Hund am Fluss.", {"note": "Ein Hund am Ufer"}, ""),
+        ("We sat down for breakfast.", {}, "speaks of breakfast"),
+        ("Sarah blew out the candles.", {"note": "Zoë blew out the candles"}, "leaves out Zoë"),
+        ("On the 3rd at 7:30 we paid $1200.", {"note": "paid $1,200 on 03/05/2024 at 19:30"}, ""),
+        ("We had such fun.", {"title": "Our Protestant wedding"}, ""),
+        ("We had such fun.", {"title": "Ava, born at the hospital"}, ""),
+        ("We had such fun.", {"title": "The protest"}, "is cheerful"),
         ("We joined the parade.", {"title": "Uncle Frank's funeral"}, "is cheerful"),
         ("We walked behind Frank's coffin.", {"title": "Uncle Frank's funeral"}, ""),
     ],
 )
-def test_a_passage_is_checked_against_what_was_given(passage, given, fault):
-    own = {key: given[key] for key in given if key not in ("title", "notes")}
+def test_a_passage_is_checked_against_what_was_given(passage, known, fault):
+    own = {key: known[key] for key in known if key not in ("title", "notes")}
     photo = Photo(Path("a"), datetime(2024, 5, 12, 19, 40), **own)
-    request = Request(photos=(photo,), **{key: given[key] for key in given.keys() - own.keys()})
-    found = Checks(request).faults([passage], 0)
+    request = Request(
+        photos=(photo,), language="English", **{key: known[key] for key in known.keys() - own.keys()}
+    )
+    found = Checks(request, [passage]).faults([passage], 0)
     assert len(found) == bool(fault) and fault in "".join(found)
 
 
-def test_names_get_their_spelling_back():
-    checks = Checks(Request(photos=(), title="Zoë meets McKay in May"))
-    assert checks.respell("Zoe's friend Mckay may come.") == "Zoë's friend McKay may come."
+TEXTS = st.text() | st.lists(st.sampled_from([*"Zoë and Mr the 's 7 1,200 ٣ İ".split(), *" .“-\n"])).map(
+    "".join
+)
+
+
+@given(TEXTS, TEXTS, st.sampled_from(["", "English"]))
+def test_any_text_can_be_checked_and_respelling_changes_only_letters(note, passage, language):
+    request = Request(photos=(Photo(Path("a"), datetime.min, note=note),), notes=note, language=language)
+    checks = Checks(request, [passage])
+    assert all("\n" not in fault for fault in checks.faults([passage], 0))
+    assert len(checks.respell(passage).split()) == len(passage.split())
+
+
+def test_names_get_their_spelling_back_and_nothing_else_changes():
+    draft = "An old friend of Zoe's, Mckay, may come with René, Rene and the Bà."
+    checks = Checks(Request(photos=(), title="Zoë, McKay, Ân, Ba, René and Rene in May"), [draft])
+    assert checks.respell(draft) == draft.replace("Zoe", "Zoë").replace("Mckay", "McKay")
+
+
+@pytest.mark.parametrize(
+    ("passage", "note"), [("Wir sahen 2 Hunde am Fluss.", "2 Hunde"), ("We zagen ४० keer Mia", "40")]
+)
+def test_in_another_language_only_numbers_are_checked(passage, note):
+    request = Request(photos=(Photo(Path("a"), note=note),))
+    assert not Checks(request, [passage]).faults([passage], 0)
+    assert Checks(request, [passage]).faults([passage + " 7"], 0) == ["has the number 7, which was not given"]
+
+
+def test_an_albums_note_is_asked_of_the_passage_that_is_about_it():
+    draft = ["We left the harbour.", "We lit the fire on the beach."]
+    checks = Checks(Request(photos=trip((None, ""), (None, "")), notes="The fire was built by Tom."), draft)
+    assert [checks.faults(draft, at) for at in range(2)] == [[], ["leaves out Tom from the notes"]]
 
 
 def test_a_tone_that_is_asked_for_holds_over_the_occasion():
@@ -333,10 +374,14 @@ def test_a_corrected_story_is_told_again_from_its_facts(server, command, tmp_pat
     (row,) = read_rows(file)
     assert row["facts"]["photos"] == [{"note": "a wrong caption", "description": "A dog on a sofa."}]
     row["facts"]["photos"] = [{"description": "A cat on a sofa."}]
-    again = taleframe.tell(write_rows(file, [row]), model=writer, tone="plain")
+    file.write_text(json.dumps(row, indent=2))
+    again = taleframe.tell(file, model=writer, tone="plain")
     prompt = prompt_of(server.bodies[-1])
     assert all(words in prompt for words in ("A cat on a sofa", "Home", "our pets", '("I")', "plain"))
     assert not any(words in prompt for words in ("dog", "wrong caption", "Lisbon", "warm"))
     assert taleframe.tell(again, model=writer).extra == again.extra and again.id == "a"
+    taleframe.tell(again, endpoint=server.url, notes="")
+    assert "A cat on a sofa" in (prompt := prompt_of(server.bodies[-1])) and "our pets" not in prompt
+    assert command("tell", write_rows(file, [row, row]), "--endpoint", server.url).refused("2 stories")
     row["facts"]["photos"] = [{"seen": "A cat."}]
     assert command("tell", write_rows(file, [row]), "--endpoint", server.url).refused("seen", "description")

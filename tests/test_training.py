@@ -12,7 +12,7 @@ from support.pictures import cut, save, scene
 
 import taleframe
 from taleframe import TaleframeError
-from taleframe.encoders.store import Feature
+from taleframe.encoders.features import Feature
 from taleframe.storytellers.base import Example, Plan, Prompt, Stage
 from taleframe.storytellers.folder import ModelFolder
 from taleframe.training.data import fingerprint

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import struct
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -33,9 +34,11 @@ _IPTC_CAPTION = (2, 120)
 _IPTC_CHARACTER_SET = (1, 90)
 # What cameras and programs put where a caption belongs.
 _NO_CAPTION = re.compile(
-    r"(?i).*digital camera.*|.*\bdsc\b|.*camera pictures?|screenshot|default|untitled|created with .*"
+    r"(?i)(?:\w+ ){0,2}(?:digital camera|dsc)|.*camera pictures?|screenshot|default|untitled|created with .*"
+    r"|cof|dav|mde|sdr|oplus_\d+"
     r"|processed with .*|dcim\W.*|(?:img|dsc[fn]?|pxl)[-_\d]+|\S+\.(?:jpe?g|heic|png)|\W*"
 )
+_COORDINATES = re.compile(r"[-+]?\d{1,3}\.\d{4,}°? ?[NSEW]?\b|\d{1,3}° ?[\d. '\"′″]+[NSEW]\b")
 _TAKEOUT_NAME = 46  # Google cuts a sidecar's name to so many characters, before ".json"
 
 # The nearest place of any size is often a neighbourhood, so the nearest larger ones compete with it.
@@ -60,7 +63,9 @@ def with_metadata(photo: Photo, *, places: bool) -> Photo:
     people = [*_takeout_people(takeout), *(name for tree in trees for name in _people(tree))]
     caption = next((text for text in _texts(captions) if not _NO_CAPTION.fullmatch(text)), "")
     named = ", ".join(dict.fromkeys(_texts(people)))
-    note = join_notes(photo.note, caption, named and f"People in it: {named}.")
+    note = join_notes(
+        photo.note, named and f"People in it: {named}.", one_line(_COORDINATES.sub("", caption))
+    )
     place = photo.place or (town_at(position) if places and position else "")
     return replace(photo, note=note, place=place, complete=True)
 
@@ -139,7 +144,7 @@ def _property(element: ElementTree.Element, name: str) -> str | None:
 def _iptc_caption(source: ImageFile) -> str:
     try:
         fields = IptcImagePlugin.getiptcinfo(source) or {}
-    except (OSError, SyntaxError, IndexError):  # a damaged block harms nothing else
+    except (OSError, SyntaxError, IndexError, struct.error):  # a damaged block harms nothing else
         return ""
     caption = fields.get(_IPTC_CAPTION)
     encoding = "utf-8" if fields.get(_IPTC_CHARACTER_SET) == b"\x1b%G" else "cp1252"

@@ -104,6 +104,8 @@ def _tidied(value: Any, hint: Any) -> Any:
         return value.strip().lower() or None
     if isinstance(value, Iterator):  # each member of a union would use it up
         value = list(value)
+    if Iterable in members and Mapping not in members and isinstance(value, Mapping):
+        return list(value)
     if Mapping in members and Iterable not in members and isinstance(value, list | tuple):
         with suppress(TypeError, ValueError):
             return dict(value)
@@ -160,7 +162,7 @@ def make_request(
     """Gather the photos, tidy the user's `texts` such as the title, and check their sizes."""
     from taleframe.album.gather import fold_name, gather, listed  # Pillow is slow to import
 
-    given = {name: one_line(text) for name, text in texts.items() if text}
+    given = {name: one_line(text) for name, text in texts.items() if text is not None}
     found = listed(cast("Sources", sources))
     if len(found) == 1 and _is_story(found[0]):
         from taleframe.writers.facts import told_from

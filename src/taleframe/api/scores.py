@@ -17,7 +17,9 @@ MAX_RESAMPLES = 100_000
 
 @checked
 def score(
-    stories: StrPath | Iterable[StrPath | Story] | Story | Mapping[Any, Any],
+    stories: Annotated[
+        StrPath | Iterable[StrPath | Story] | Story | Mapping[Any, Any], "Give files or a list of strings"
+    ],
     references: "Iterable[str | Sequence[str]] | None" = None,
     *,
     data: StrPath | None = None,
@@ -29,7 +31,7 @@ def score(
     idf: Literal["split", "evaluated"] = "split",
     punctuation: bool = True,
     models: Mapping[str, StrPath] | None = None,
-    resamples: Annotated[int, Interval(ge=1, le=MAX_RESAMPLES)] = 1000,
+    resamples: Annotated[int, Interval(ge=1, le=MAX_RESAMPLES), f"Give 1 to {MAX_RESAMPLES:,}"] = 1000,
     seed: int = 0,
     timeout: Annotated[float, Gt(0)] = 60,
     spice: StrPath | None = None,

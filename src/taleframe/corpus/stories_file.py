@@ -49,6 +49,17 @@ def read(path: Path) -> Corpus:
     return Corpus(path, stories, faults)
 
 
+def read_one(path: Path) -> Story:
+    """Read a file of one story, which an editor may have spread over several lines."""
+    text = read_text(path).strip()
+    if (count := sum(line.lstrip("\ufeff").startswith('{"') for line in text.split("\n"))) > 1:
+        raise TaleframeError(f"{path} holds {count} stories. Give one, or use `taleframe generate`.")
+    try:
+        return _story(_row(text), path.parent)
+    except ValueError as error:
+        raise TaleframeError(f"{path}: {error}. Mend it.") from None
+
+
 def line_of(story: Story, folder: Path) -> str:
     """Return the story as one line of a stories file in `folder`, with photo paths relative to it."""
     row: dict[str, Any] = {"id": story.id}
@@ -72,7 +83,8 @@ def _row(line: str) -> dict[str, Any]:
     try:
         row = json.loads(line)
     except json.JSONDecodeError as error:
-        raise ValueError(f"this is not valid JSON ({error.msg}, column {error.colno})") from None
+        line = f"line {error.lineno}, " * (error.lineno > 1)
+        raise ValueError(f"this is not valid JSON ({error.msg}, {line}column {error.colno})") from None
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     if not isinstance(row, dict):

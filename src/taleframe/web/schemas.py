@@ -67,6 +67,7 @@ class Export(Settings):
     title: Title = ""
     topic: Title = ""
     voice: Name = ""
+    chapters: list[Chapter] = Field(default=[], max_length=MAX_STORY_PHOTOS)
 
 
 class Offered(BaseModel):

@@ -113,7 +113,7 @@ def _photo_routes(uploads: Uploads) -> APIRouter:
                 for p in told
             ],
             sentences=[p.passage for p in told],
-            **asked.model_dump(include={"title", "topic", "voice"}),
+            **asked.model_dump(include={"title", "topic", "voice", "chapters"}),
         )
         written = api.export(story, format=asked.format, relative_to=nowhere)
         return Response(

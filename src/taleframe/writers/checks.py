@@ -5,21 +5,24 @@ Names are told by their capitals, and times and cheer by their words, so those c
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from taleframe.story import Photo
 from taleframe.text import scoring_form
-from taleframe.topics.words import stems
+from taleframe.topics.words import is_content, is_past, stems
 from taleframe.writers.base import Request
 from taleframe.writers.facts import day_of
 
 MOST_REQUIRED = 4  # names and numbers that one passage must hold
 
 _WORD = re.compile(r"[^\W\d_]+")
-_NUMBER = re.compile(r"\d+")
+_NUMBER = re.compile(r"\d+(?:[,.]\d{3}\b)*")
+_DATE_OR_TIME = re.compile(r"\d+(?:[:/-]\d+)+|\d+\.\d+\.\d+")  # which a story may word in many ways
 _SENTENCE_BREAK = re.compile(r"""(?<!\bMr)(?<!\bMrs)(?<!\bMs)(?<!\bDr)(?<!\bSt)[.!?…]+|["“]|(?<!\w)['‘]""")
 _FINISHED = re.compile(r"[.!?…]\W*$")
-_ENGLISH = frozenset("the and of we they our their with were had it my that to at".split())
+_ENGLISH = frozenset("the and they our their with were my that she his from".split())
+_ENGLISH_SHARE = 0.05  # of a text's words; English has over 0.1
 _NOT_NAMES = frozenset("i ok tv".split())
 _SAME_ROOT = 5  # letters, as in Portugal and Portuguese
 # Each with the hours at which it can be true, generously.
@@ -29,15 +32,20 @@ _TIMES_OF_DAY = {
     "noon|midday|lunch|lunchtime": range(10, 17),
     "afternoon": range(12, 20),
     "sunset|dusk|evening|supper": (*range(15, 24), 0, 1),
+    "dinner": (*range(11, 24), 0, 1),
     "night|midnight": (*range(16, 24), *range(7)),
 }
 # Such words put the time elsewhere, as in "after breakfast".
-_OTHER_TIME = r"(?:after|before|since|until|till|from|next|last|previous|earlier|every|all|for|of)"
-_SOLEMN = re.compile(
-    r"\b(?:funeral|burial|memorial service|mourn\w*|coffin|casket|hearse|passed away|in memory of"
-    r"|rest in peace|hospice|hospital|intensive care|chemo\w*|surgery|protest\w*|vigil)\b",
-    re.IGNORECASE,
+_OTHER_TIME = re.compile(
+    r"\b(?:after|before|since|until|till|from|next|last|previous|earlier|every|all) (?:\w+ ){0,2}\w+"
 )
+_MOURNING = re.compile(
+    r"(?i)\b(?:funeral|burial|memorial service|mourn\w*|coffin|casket|hearse|passed away|in memory of)\b"
+)
+_SERIOUS = re.compile(
+    r"(?i)\b(?:hospital|hospice|intensive care|chemo\w*|surgery|protest(?:s|[eo]rs?|ing)?|vigil)\b"
+)
+_GLAD = re.compile(r"(?i)\b(?:born|newborn|birth|celebrat\w+|party|wedding)\b")
 _CHEER = re.compile(
     r"!|\b(?:fun|excit\w+|thrill\w+|awesome|amazing|a blast|party|parade|festive|cheer\w*)\b", re.IGNORECASE
 )
@@ -45,32 +53,48 @@ _CHEER = re.compile(
 
 def tone_for(request: Request) -> str:
     """Return the tone that is asked for. With none, a funeral, a hospital or a protest gets "solemn"."""
-    return request.tone or ("solemn" if any(map(_SOLEMN.search, _given(request))) else "")
+    given = " ".join(_given(request))
+    solemn = _MOURNING.search(given) or (_SERIOUS.search(given) and not _GLAD.search(given))
+    return request.tone or ("solemn" if solemn else "")
 
 
 class Checks:
-    """The checks for one request, whose photos hold the descriptions that the writer reads."""
+    """The checks for the draft of one request, whose photos hold the descriptions that the writer reads."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, draft: Sequence[str]) -> None:
         self._request = request
+        language = request.language.lower()
+        self._english = language in ("english", "en") if language else _is_english(" ".join(draft))
         given = " ".join(
             [*_given(request), *request.keep, *request.captions, *map(_calendar, request.photos)]
         )
         self._words = {_fold(word) for word in _WORD.findall(given)} | _NOT_NAMES
         self._roots = {word[:_SAME_ROOT] for word in self._words if len(word) > _SAME_ROOT}
-        self._numbers = set(_NUMBER.findall(given))
+        self._numbers = set(_numbers(given))
+        self._numbers |= {str(hour - 12) for hour in range(13, 24) if f"{hour}:" in given}
         typed = " ".join([request.title, request.notes, *(photo.note for photo in request.photos)])
-        self._spellings = {
-            _fold(word): word for word in _WORD.findall(typed) if word[0].isupper() and not word.isupper()
-        }
+        self._spellings = defaultdict[str, set[str]](set)
+        for word in _WORD.findall(typed):
+            if word[0].isupper() and not word.isupper() and is_content(_fold(word)):
+                self._spellings[_fold(word)].add(word)
+        # Each sentence of the album's notes is asked of the passage that is most about it.
+        self._asked_of = defaultdict[int, list[str]](list)
+        about = {at: stems(scoring_form(draft[at])) for at in range(len(request.keep), len(draft))}
+        for sentence in re.split(r"(?<=[.!?;]) ", request.notes) if about else ():
+            own = stems(scoring_form(sentence))
+            self._asked_of[max(about, key=lambda at: len(about[at] & own))].append(sentence)
         self._solemn = tone_for(request) == "solemn"
 
     def respell(self, passage: str) -> str:
         """Give names the accents and the inner capitals that the user typed, as in Zoë and McKay."""
-        return _WORD.sub(
-            lambda word: self._spellings.get(_fold(word[0]), word[0]) if word[0].istitle() else word[0],
-            passage,
-        )
+
+        def typed(word: re.Match[str]) -> str:
+            spellings = self._spellings.get(_fold(word[0]), set())
+            return (
+                min(spellings) if len(spellings) == 1 and word[0].isascii() and word[0].istitle() else word[0]
+            )
+
+        return _WORD.sub(typed, passage) if self._english else passage  # elsewhere an accent may be grammar
 
     def faults(self, passages: Sequence[str], at: int) -> list[str]:
         """Return what is wrong with one passage of a story. Each fault completes "It ..."."""
@@ -78,18 +102,22 @@ class Checks:
         passage = passages[at]
         photo = request.photos[at]
         found = []
-        lacking = _lacking(photo.note, passage)
-        if at == len(request.keep):  # the first that is written takes what the whole story lacks
-            lacking += _lacking(request.notes, " ".join(passages))
+        lacking = _lacking(photo.note, passage, names=self._english)
+        for sentence in self._asked_of[at]:
+            lacking += _lacking(sentence, " ".join(passages), names=self._english)
         if lacking:
             found.append(f"leaves out {_listed(lacking[:MOST_REQUIRED])} from the notes")
-        if invented := [number for number in _NUMBER.findall(passage) if number not in self._numbers]:
+        if invented := [number for number in _numbers(passage) if number not in self._numbers]:
             found.append(f"has the number {_listed(invented)}, which was not given")
-        if not _is_english(passage):
+        if not self._english:
             return found
         if not _FINISHED.search(passage):
             found.append("breaks off in the middle of a sentence")
-        if not lacking and _is_english(photo.note) and _ignores(passage, photo.note):
+        if (
+            not lacking
+            and (not request.language or _is_english(photo.note))
+            and _ignores(passage, photo.note)
+        ):
             found.append("says nothing of the note on its photo")
         if invented := [word for name in _names(passage) for word in name if not self._is_known(word)]:
             found.append(f"has the name {_listed(invented)}, which was not given")
@@ -120,18 +148,30 @@ def _fold(word: str) -> str:
 
 
 def _is_english(text: str) -> bool:
-    return not _ENGLISH.isdisjoint(_WORD.findall(text.lower()))
+    words = _WORD.findall(text.lower())
+    return sum(word in _ENGLISH for word in words) > _ENGLISH_SHARE * len(words)
 
 
-def _names(text: str) -> list[list[str]]:
-    """Return the runs of capitalised words. A sentence's first word counts only before "and" and a name."""
+def _numbers(text: str) -> list[str]:
+    """Return the numbers in any script's digits, each in ours with no separator and no leading zero."""
+    found = ("".join(str(int(c)) for c in number if c.isdecimal()) for number in _NUMBER.findall(text))
+    return [number.lstrip("0") or "0" for number in found]
+
+
+def _names(text: str, *, subjects: bool = False) -> list[list[str]]:
+    """Return the runs of capitalised words.
+
+    A sentence's first word counts before "and" and a name or, with `subjects`, before "'s" or a past tense.
+    """
     names = []
     for sentence in _SENTENCE_BREAK.split(text):
         words = list(_WORD.finditer(sentence))
-        opens_a_pair = len(words) > 2 and words[1][0] == "and" and words[2][0].istitle()
+        first, second, third = [*(word[0] for word in words), "", "", ""][:3]
+        is_subject = subjects and (second == "s" or is_past(second))
+        opens = (is_subject or (second == "and" and third.istitle())) and is_content(first.lower())
         end = len(sentence)
         for at, word in enumerate(words):
-            if word[0][0].isupper() and (at or opens_a_pair) and word[0].lower() not in _NOT_NAMES:
+            if word[0][0].isupper() and (at or opens) and word[0].lower() not in _NOT_NAMES:
                 if sentence[end : word.start()] not in (" ", "-"):
                     names.append(list[str]())
                 names[-1].append(word[0])
@@ -139,13 +179,13 @@ def _names(text: str) -> list[list[str]]:
     return names
 
 
-def _lacking(note: str, text: str) -> list[str]:
-    """Return the note's first few names and numbers that the text lacks. One word of a name is enough."""
+def _lacking(note: str, text: str, *, names: bool) -> list[str]:
+    """Return the note's first few numbers, and `names`, that the text lacks. One word of a name is enough."""
     words = set(_WORD.findall(text.lower()))
-    # Another language may translate a name, or give all its nouns capitals.
-    names = _names(note) if _is_english(note) and _is_english(text) else []
-    lacking = [" ".join(name) for name in names[:MOST_REQUIRED] if words.isdisjoint(map(str.lower, name))]
-    return lacking + [n for n in _NUMBER.findall(note)[:MOST_REQUIRED] if n not in _NUMBER.findall(text)]
+    wanted = _names(note, subjects=True)[:MOST_REQUIRED] if names and not note.isupper() else []
+    lacking = [" ".join(name) for name in wanted if words.isdisjoint(map(str.lower, name))]
+    numbers = _numbers(_DATE_OR_TIME.sub("", note))[:MOST_REQUIRED]
+    return lacking + [number for number in numbers if number not in _numbers(text)]
 
 
 def _ignores(passage: str, note: str) -> bool:
@@ -156,7 +196,7 @@ def _ignores(passage: str, note: str) -> bool:
 
 def _wrong_times(passage: str, hour: int, note: str) -> list[str]:
     """Return the passage's times of day that the clock contradicts, unless the user's note has them too."""
-    now = re.sub(rf"\b{_OTHER_TIME} (?:\w+ ){{0,2}}\w+", "", passage.lower())
+    now = _OTHER_TIME.sub("", passage.lower())
     impossible = (words for words, hours in _TIMES_OF_DAY.items() if hour not in hours)
     return [
         word

@@ -137,7 +137,7 @@ def record_facts(request: Request, story: Story) -> Story:
 
 def told_from(source: Story | StrPath) -> tuple[dict[str, str], list[Source]]:
     """Return the texts and the photos that an earlier story, or the one in a file, was told from."""
-    story = source if isinstance(source, Story) else _read_story(user_path(source))
+    story = source if isinstance(source, Story) else stories_file.read_one(user_path(source))
     texts = {
         "id": story.id,
         "title": story.title,
@@ -162,11 +162,3 @@ def _checked(texts: Mapping[str, str]) -> dict[str, str]:
     """Return a row's texts each on one line, and its voice as a request spells it."""
     tidy = {name: one_line(str(text)) for name, text in texts.items() if text}
     return tidy | ({"voice": one_of("voice", tidy["voice"], get_args(Voice))} if "voice" in tidy else {})
-
-
-def _read_story(path: Path) -> Story:
-    found = stories_file.read(path)
-    found.require_usable()
-    if (count := len(found.stories)) != 1:
-        raise TaleframeError(f"{path} holds {count} stories. Give one, or use `taleframe generate`.")
-    return found.stories[0]

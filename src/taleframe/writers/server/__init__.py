@@ -122,7 +122,9 @@ class ServerWriter(Writer):
             replace(p, description=seen.get(place, p.description)) for place, p in enumerate(request.photos)
         ]
         request = replace(request, photos=tuple(photos))
-        request = replace(request, tone=tone_for(request))
+        if (tone := tone_for(request)) != request.tone:
+            log.info("The occasion seems %s. Set `tone` for another.", tone)
+        request = replace(request, tone=tone)
         passages, topic = self._draft(request, views, report)
         passages = self._revise(replace(request, topic=topic), passages, views, report)
         report(Progress("writing", total, total, tuple(passages)))
@@ -164,7 +166,7 @@ class ServerWriter(Writer):
         self, request: Request, draft: list[str], views: dict[int, str | bytes], report: Report
     ) -> list[str]:
         """Return the passages, each in the version with the fewest faults. Any that remain are logged."""
-        checks = Checks(request)
+        checks = Checks(request, draft)
         passages = [*request.keep, *map(checks.respell, draft[len(request.keep) :])]
 
         def show_all(_: Progress) -> None:

@@ -81,6 +81,8 @@ def prompt(
     for number, place in enumerate(group, 1):
         if note := request.photos[place].note:
             lines.append(f"The owner's note on photo {number}: {_quoted(note)}")
+        if isinstance(group[place], bytes) and (description := request.photos[place].description):
+            lines.append(f"Photo {number} shows: {_quoted(description)}")
         if place in starts:
             lines.append(f"Photo {number} begins a new chapter of the same story.")
     if request.notes:
