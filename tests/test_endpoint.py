@@ -13,7 +13,7 @@ from support.web import LOCAL, listening, looks_right
 
 import taleframe
 from taleframe.web import telling
-from taleframe.writers.descriptions import Describer
+from taleframe.writers.descriptions import Describer, confident_part
 
 KEY = "sk-Secret0123456789"
 
@@ -116,6 +116,30 @@ def test_descriptions_are_made_once_on_this_computer_and_only_they_are_sent(
     assert all(describer(taleframe.Photo(photo))[:12] in prompt_of(body) for photo in photos)
     with pytest.raises(taleframe.PhotoError, match="IMG_1"):
         describer(taleframe.Photo(cut(photos[0], 0.3)))
+
+
+@pytest.mark.parametrize(
+    ("answer", "kept"),
+    [
+        ("a man on a bench in a park.", "A man on a bench in a park."),
+        ("a man on a bench next to a ?goose in a park.", "A man on a bench."),
+        ("a ?goose ?on ?the lawn.", "A goose on the lawn."),
+        ('a shop with a sign that reads "TOWER".', "A shop with a sign."),
+        ('two cakes, one of which says "Happy".', "Two cakes."),
+        ("a flag above the Washington Monument.", "A flag."),
+        ("a red car, possibly a race car, on a track.", "A red car."),
+        (
+            "four people and two dogs on a three-lane road.",
+            "Several people and two dogs on a three-lane road.",
+        ),
+    ],
+)
+def test_a_description_stops_at_its_first_doubtful_phrase(answer, kept):
+    words = answer.split()  # one that is marked is unlikely
+    assert (
+        confident_part([f" {w.lstrip('?')}" for w in words], [0.1 if w[0] == "?" else 0.5 for w in words])
+        == kept
+    )
 
 
 @pytest.mark.parametrize(
