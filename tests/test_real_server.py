@@ -43,7 +43,8 @@ def key(monkeypatch):
 
 
 @pytest.mark.parametrize("send", ["photos", "descriptions"])
-def test_five_photos_are_told_and_the_words_stream(address, send, caplog):
+def test_five_photos_are_told_and_the_words_stream(address, send, caplog, monkeypatch):
+    monkeypatch.setattr("taleframe.writers.server.REWRITES", 0)  # this model would use them all
     reports = []
     story = taleframe.tell(SAMPLES, endpoint=address, send=send, progress=reports.append)
     assert len(story.sentences) == 5
