@@ -79,12 +79,11 @@ def checked(function: Callable[Parameters, Result]) -> Callable[Parameters, Resu
 def _validated(name: str, value: Any, hint: Any) -> Any:
     from pydantic import ValidationError
 
-    choices = _choices(hint)
     try:
         return _adapter(hint).validate_python(_tidied(value, hint))
     except ValidationError as error:
         remedies = [each for each in getattr(hint, "__metadata__", ()) if isinstance(each, str)]
-        if choices and not remedies:
+        if (choices := _choices(hint)) and not remedies:
             raise TaleframeError(
                 f"There is no {name} {value!r:.60}. Choose one of: {', '.join(choices)}."
             ) from None

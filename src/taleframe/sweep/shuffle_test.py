@@ -11,12 +11,12 @@ from more_itertools import chunked
 
 from taleframe.metrics.base import Statistics
 from taleframe.metrics.significance import Resampler, interval
-from taleframe.story import Story, album_text
+from taleframe.story import Story
 from taleframe.storytellers.base import Example, Prompt, Storyteller
 from taleframe.storytellers.style.selection import random_subset
 from taleframe.training.data import StoryEncoder
 from taleframe.writers.generation import voice_for
-from taleframe.writers.trained import TrainedWriter
+from taleframe.writers.trained import TrainedWriter, heading_for
 
 _STORIES = 60
 _AT_ONCE = 6
@@ -49,7 +49,7 @@ def _compare(stories: Sequence[Story], storyteller: Storyteller) -> ShuffleTest 
         Example(
             Prompt(
                 views,
-                album_text(story.title, story.description if storyteller.reads_description else ""),
+                heading_for(storyteller, story),
                 story.voice,
             ),
             story.sentences,

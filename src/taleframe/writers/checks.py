@@ -12,7 +12,7 @@ from taleframe.story import Photo
 from taleframe.text import scoring_form
 from taleframe.topics.words import is_content, is_past, stems
 from taleframe.writers.base import Request
-from taleframe.writers.facts import day_of
+from taleframe.writers.facts import NAMES_OF_ENGLISH, day_of
 
 MOST_REQUIRED = 4  # names and numbers that one passage must hold
 
@@ -64,7 +64,7 @@ class Checks:
     def __init__(self, request: Request, draft: Sequence[str]) -> None:
         self._request = request
         language = request.language.lower()
-        self._english = language in ("english", "en") if language else _is_english(" ".join(draft))
+        self._english = language in NAMES_OF_ENGLISH if language else _is_english(" ".join(draft))
         given = " ".join(
             [*_given(request), *request.keep, *request.captions, *map(_calendar, request.photos)]
         )

@@ -19,6 +19,7 @@ from taleframe.text import join_notes, one_line
 from taleframe.writers.base import DEFAULT_VOICE, MAX_NOTE_CHARACTERS, Request
 
 FEWEST_FOR_CHAPTERS = 8  # photos
+NAMES_OF_ENGLISH = ("english", "en")
 _DAY_BEGINS = timedelta(hours=4)  # a party's last photos belong to its evening
 
 
@@ -59,7 +60,7 @@ def with_facts(request: Request, places: bool) -> Request:
         photos.append(
             replace(photo, note=photo.note[:MAX_NOTE_CHARACTERS], place=photo.place if places else "")
         )
-    in_english = request.language.lower() in ("", "english", "en")
+    in_english = not request.language or request.language.lower() in NAMES_OF_ENGLISH
     return replace(request, photos=tuple(photos), chapters=chapters_of(photos, in_english=in_english))
 
 

@@ -119,6 +119,11 @@ class TrainedWriter(Writer):
         return Decoding.parse(self.folder.decoding.model_dump() | dict(changes), "Decoding")
 
 
+def heading_for(storyteller: Storyteller, album: Request | Story) -> str:
+    """Return the album's title, with its description if the storyteller reads one."""
+    return album_text(album.title, album.description if storyteller.reads_description else "")
+
+
 def _tell(
     requests: Sequence[Request], decoding: Decoding, report: Report, storyteller: Storyteller
 ) -> list[Story]:
@@ -169,7 +174,7 @@ def _prompts(
     """Give each album its title or, in place of one, a topic."""
     prompts = []
     for request, own in zip(requests, views, strict=True):
-        heading = album_text(request.title, request.description if storyteller.reads_description else "")
+        heading = heading_for(storyteller, request)
         prompts.append(Prompt(own, heading or request.topic, request.voice, title_given=bool(heading)))
     if unnamed := [at for at, prompt in enumerate(prompts) if not prompt.title]:
         for at, topic in zip(unnamed, storyteller.topics([Prompt(views[at]) for at in unnamed]), strict=True):
