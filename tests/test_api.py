@@ -167,7 +167,7 @@ def calls(data, tmp_path, monkeypatch):
     """For each public function, arguments with which it works or is refused quickly."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(server, "run", lambda *_: None)
-    for module in ("api.telling", "web"):  # None must not load the real default
+    for module in ("api.writers", "web"):  # None must not load the real default
         monkeypatch.setattr(f"taleframe.{module}.SHIPPED", ("absent",))
     (photo,) = album(tmp_path, 1)
     scores = {"stories": ["a b ."], "references": ["a c ."], "resamples": 2}

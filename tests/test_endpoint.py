@@ -12,8 +12,9 @@ from support.pictures import SAMPLES, album, cut
 from support.web import LOCAL, listening, looks_right
 
 import taleframe
+from taleframe.storytellers.vlm.descriptions import confident_part
 from taleframe.web import telling
-from taleframe.writers.descriptions import Describer, confident_part
+from taleframe.writers.descriptions import LocalDescriber
 
 KEY = "sk-Secret0123456789"
 
@@ -104,12 +105,12 @@ def test_the_page_offers_only_what_a_writer_honours(visit, tmp_path):
 def test_descriptions_are_made_once_on_this_computer_and_only_they_are_sent(
     server, run, tmp_path, monkeypatch
 ):
-    describer = Describer("cpu", "float32", None, run)
-    monkeypatch.setattr("taleframe.writers.descriptions.Describer", lambda *_: describer)
+    describer = LocalDescriber("cpu", "float32", None, run)
+    monkeypatch.setattr("taleframe.writers.descriptions.LocalDescriber", lambda *_: describer)
     photos = album(tmp_path, 2)
     model = taleframe.load(endpoint=server.url, send="descriptions")
     model.prepare(photos)
-    monkeypatch.setattr("taleframe.writers.descriptions.decode", None)
+    monkeypatch.setattr("taleframe.storytellers.vlm.descriptions.decode", None)
     assert len(model.tell(photos).sentences) == 2
     (body,) = server.bodies
     assert isinstance(body["messages"][0]["content"], str)

@@ -20,8 +20,8 @@ from taleframe import TaleframeError
 from taleframe.decoding.stepping import Row
 from taleframe.runtime.onnx_graph import Graph
 from taleframe.storytellers.base import Prompt
+from taleframe.storytellers.int8.graphs import Session
 from taleframe.storytellers.vlm import int8
-from taleframe.storytellers.vlm.int8 import Session
 
 PREPARING = "for this computer's CPU"
 
@@ -60,8 +60,8 @@ def test_a_product_survives_outliers_and_rows_of_any_size(tmp_path):
     rows[:, 7] = 60  # rounded as they are, the others would be a seventh off
     weight[:, 7] = 0
     rows *= torch.tensor([[1], [1e3], [1e-3], [0]])
-    graph = Graph()
-    graph.save(tmp_path / "g.onnx", {"rows": torch.float32}, [graph.linear("rows", weight, bias)])
+    graph = Graph(tmp_path / "g.onnx")
+    graph.save({"rows": torch.float32}, [graph.linear("rows", weight, bias)])
     (ours,) = Session(tmp_path / "g.onnx")({"rows": rows})
     assert max(map(error, ours, rows @ weight.T + bias)) < 0.06
 
@@ -98,13 +98,13 @@ def test_it_is_prepared_once_and_again_when_damaged(run, cache, tmp_path, caplog
     assert caplog.text.count(PREPARING) == 4
 
 
-def test_each_adapter_is_prepared_and_the_last_three_are_kept(run, cache, tmp_path, caplog):
+def test_each_adapter_is_prepared_and_the_last_four_are_kept(run, cache, tmp_path, caplog):
     folder = shutil.copytree(run, tmp_path / "run")
     weights = safetensors.torch.load_file(run / "model.safetensors")
-    for factor in (1, 2, 3, 1, 4, 1):
+    for factor in (1, 2, 3, 4, 1, 5, 1):
         safetensors.torch.save_file({k: v * factor for k, v in weights.items()}, folder / "model.safetensors")
         taleframe.load(folder, precision="int8")
-    assert caplog.text.count(PREPARING) == 4 and len(list(cache.glob("*/about.json"))) == 3
+    assert caplog.text.count(PREPARING) == 5 and len(list(cache.glob("*/about.json"))) == 4
 
 
 def test_without_a_cache_auto_tells_in_float32(run, model, cache, tmp_path, caplog):
@@ -119,7 +119,7 @@ def test_without_a_cache_auto_tells_in_float32(run, model, cache, tmp_path, capl
 def test_nothing_else_takes_int8(command, data, tmp_path):
     training = ["train", "vlm", "--data", data, "--out", tmp_path]
     for arguments in (training, ["tell", SAMPLES, "--model", "prefix"]):
-        assert command(*arguments, "--precision", "int8").refused("only for telling with vlm")
+        assert command(*arguments, "--precision", "int8").refused("only for telling with llm or vlm")
 
 
 def test_telling_imports_no_transformers_and_leaves_no_id_for_telemetry(run, tmp_path):
@@ -134,7 +134,9 @@ def test_telling_imports_no_transformers_and_leaves_no_id_for_telemetry(run, tmp
 @pytest.mark.real
 def test_the_shipped_model_is_close_to_float32():
     photos = sorted(SAMPLES.glob("*.jpg"))[1:3]
-    found = (steps(taleframe.load(precision=each, device="cpu"), photos) for each in ("int8", "float32"))
+    found = (
+        steps(taleframe.load("vlm", precision=each, device="cpu"), photos) for each in ("int8", "float32")
+    )
     for ours, exact in zip(*found, strict=True):
         chances = [step.logits.softmax(-1) for step in (ours, exact)]
         assert cosine_similarity(*chances).min() > 0.95
@@ -144,7 +146,7 @@ def test_a_full_disk_leaves_no_partial_files_and_is_named(run, cache, monkeypatc
     def fill(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(int8.np, "save", fill)
+    monkeypatch.setattr("numpy.save", fill)
     with pytest.raises(TaleframeError, match=r"No space left on device\. Set `precision` to float32"):
         taleframe.load(run, precision="int8")
     assert not list(cache.iterdir())

@@ -169,7 +169,7 @@ def test_a_photo_with_a_note_is_chosen(server, tmp_path):
         (["--note", "A cat"], ["PHOTO=TEXT"]),
         (["--notes", "long " * 500], ["--notes", "2,000 characters"]),
         (["--tone", "sad"], ["'sad'", "solemn"]),
-        (["--notes", "A cat"], ["takes no notes", "--notes and --note", "--endpoint"]),
+        (["--notes", "A cat"], ["takes no notes", "--notes and --note", "--model to llm"]),
         (["--note", "2=A cat"], ["takes no notes"]),
         (["--language", "Spanish"], ["no choice of language"]),
     ],

@@ -18,7 +18,7 @@ I = {"i", "me", "my"}  # noqa: E741
 
 @pytest.fixture(scope="module")
 def shipped():
-    return taleframe.load(precision="float32")
+    return taleframe.load("vlm", precision="float32")
 
 
 def words(text):
@@ -44,7 +44,7 @@ def test_the_shipped_tarn_model_tells_whole_passages_under_a_topic():
 
 @pytest.mark.parametrize(("precision", "fewest"), [("float32", 5), ("int8", 4)])  # CPUs round int8 apart
 def test_each_passage_names_what_its_photo_shows(shipped, precision, fewest):
-    story = (shipped if precision == "float32" else taleframe.load(precision=precision)).tell(
+    story = (shipped if precision == "float32" else taleframe.load("vlm", precision=precision)).tell(
         SAMPLES, title="Launch day"
     )
     shown = ["coffee espresso cup", "cat", "astronaut suit spacesuit", "rocket launch", "stars sky space"]
@@ -89,3 +89,10 @@ def test_a_smaller_smolvlm_learns_a_story_from_its_photos(tmp_path):
     run = taleframe.train("vlm", data=data, out=tmp_path / "run", overrides=overrides)
     taleframe.generate(run, data=data, out=tmp_path / "told.jsonl")
     assert read_rows(tmp_path / "told.jsonl")[0]["sentences"] == sentences
+
+
+def test_the_default_tells_what_is_shown_with_the_notes():
+    story = taleframe.tell(PHOTOS[:2], notes="Zoë turned 40", photo_notes={2: "our cat Biscuit"})
+    coffee, cat = story.sentences
+    assert is_sound(story) and story.topic and "coffee" in coffee and "Biscuit" in cat, story
+    assert "Zoë" in str(story) and "40" in str(story), story

@@ -2,7 +2,7 @@ import json
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import Idefics3Config, Idefics3ForConditionalGeneration
+from transformers import Idefics3Config, Idefics3ForConditionalGeneration, LlamaConfig, LlamaForCausalLM
 
 from support.data import STORIES
 
@@ -11,15 +11,32 @@ SIDE = 32
 _SMALL = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
 
 
-def tiny_smolvlm(folder, seed=0):
-    """SmolVLM's architecture and files, with random weights."""
+def _tokenizer(special, words):
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
     alphabet = pre_tokenizers.ByteLevel.alphabet()
-    trainer = trainers.BpeTrainer(special_tokens=SPECIAL, initial_alphabet=alphabet, show_progress=False)
+    trainer = trainers.BpeTrainer(special_tokens=special, initial_alphabet=alphabet, show_progress=False)
     texts = [f" {passage}" for story in STORIES for passage in story]
-    tokenizer.train_from_iterator([*texts, " we i they our my photo location"], trainer)
+    tokenizer.train_from_iterator([*texts, words], trainer)
+    return tokenizer
+
+
+def tiny_smollm(folder):
+    """SmolLM2's architecture and files, with random weights."""
+    tokenizer = _tokenizer(["<|im_start|>", "<|im_end|>"], " we i my then photo Sarah Zoe wife mother mum")
+    sizes = _SMALL | {"hidden_size": 64, "intermediate_size": 128, "vocab_size": tokenizer.get_vocab_size()}
+    torch.manual_seed(0)
+    LlamaForCausalLM(LlamaConfig(**sizes, initializer_range=0.2, tie_word_embeddings=True)).save_pretrained(
+        folder
+    )
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return folder
+
+
+def tiny_smolvlm(folder, seed=0):
+    """SmolVLM's architecture and files, with random weights."""
+    tokenizer = _tokenizer(SPECIAL, " we i they our my photo location")
     text = {"model_type": "llama", "vocab_size": tokenizer.get_vocab_size(), "initializer_range": 0.2}
     config = Idefics3Config(
         vision_config=_SMALL | {"image_size": SIDE, "patch_size": 8, "initializer_range": 0.2},

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from taleframe.api.arguments import ModelName, NotNegative, Positive, checked, decoding_changes
 from taleframe.api.outputs import check_output
-from taleframe.api.telling import open_writer
+from taleframe.api.writers import open_writer
 from taleframe.decoding import Decoder
 from taleframe.errors import TaleframeError
 from taleframe.files import StrPath, optional_path, user_path
@@ -104,7 +104,7 @@ def generate(
     """Tell every story of a data set. After a stop, the same call carries on.
 
     Args:
-        model: "vlm" (the default), "prefix", "tarn", or any other that `load` takes.
+        model: "vlm" (the default here), "llm", "prefix", "tarn", or any other that `load` takes.
         data: A VIST folder or a stories file.
         out: The file to write. It appears only when it is whole.
         split: By default VIST's test split, or every row of a stories file.
@@ -140,6 +140,8 @@ def generate(
     stories = corpus.stories_to_tell(user_path(data), split, captions, limit)
     check_output(path, (photo for story in stories for photo in story.photos if photo.name == path.name))
     store = {"for_data_set": True, "features": optional_path(features)}
+    if model is None and endpoint is None:
+        model = "vlm"  # so that a command which gave a paper's figures goes on giving them
     name, writer = open_writer(model, device, precision, base, endpoint, send, **store)
     changes = decoding_changes(decoder, decoding)
     try:

@@ -1,9 +1,7 @@
 """Telling a story: photos are gathered into a request, and a writer answers it."""
 
-import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from taleframe.album import Order
@@ -17,10 +15,9 @@ from taleframe.api.arguments import (
     decoding_changes,
     make_request,
 )
+from taleframe.api.writers import open_writer
 from taleframe.decoding import Decoder
-from taleframe.errors import TaleframeError, first_line
-from taleframe.files import StrPath, optional_path, user_path
-from taleframe.progress import log
+from taleframe.files import StrPath
 from taleframe.runtime import Precision
 from taleframe.story import Length, Story, Tone, Voice
 from taleframe.writers.base import (
@@ -35,9 +32,6 @@ from taleframe.writers.base import (
 
 if TYPE_CHECKING:
     from taleframe.album.gather import Sources
-
-SHIPPED = ("vlm", "prefix", "tarn")  # the first is the default
-ENTRY_POINTS = "taleframe.writers"  # under which other packages offer writers
 
 
 class Model:
@@ -185,12 +179,12 @@ def load(
     """Load a model, to tell many stories with.
 
     Args:
-        model: "vlm" (the default), "prefix", "tarn", a run folder, a Hub id, the name of a writer that
-            another package installs, or a `Writer`. With `endpoint`, the server's name for its model.
+        model: "llm" (the default), "vlm", "prefix", "tarn", a run folder, a Hub id, the name of a writer
+            that another package installs, or a `Writer`. With `endpoint`, the server's name for one.
         device: "auto", "cpu", "cuda", "cuda:1" or "mps". "auto" goes on with the CPU if the GPU fails.
-        precision: "auto" is the fastest that tells as well. "int8" is for vlm on a CPU.
-        base: A local copy of the frozen model, which is otherwise downloaded once. For prefix, which has
-            two, the folder that holds them.
+        precision: "auto" is the fastest that tells as well. "int8" is for llm and vlm on a CPU.
+        base: A local copy of the frozen model, which is otherwise downloaded once. For llm and prefix, which
+            have two, the folder that holds them. With no `model`, a single model's folder chooses vlm.
         endpoint: The URL of an OpenAI-compatible chat server to tell with. Its key, if it needs one, is
             read from the variable TALEFRAME_API_KEY.
         send: What the server is sent: small copies of the photos, or descriptions made on this computer.
@@ -242,7 +236,7 @@ def tell(
     Args:
         sources: A folder or a photo, or a list of them. A photo is a path, bytes, a file that is open in
             binary mode, a PIL image, or a `Photo`. Or an earlier story, to tell again from its facts.
-        model: "vlm" (the default), "prefix", "tarn", or any other that `load` takes.
+        model: "llm" (the default), "vlm", "prefix", "tarn", or any other that `load` takes.
         title: Steers the story and heads its page.
         voice: Who tells it. The default is "we".
         photos: How many to choose, or "all". By default five are chosen from a folder of over eight.
@@ -318,74 +312,3 @@ def _write(
 
         request = with_facts(request, places)
         return record_facts(request, require_answer(name, request, writer.write(request, report)))
-
-
-def open_writer(
-    model: StrPath | Writer | None,
-    device: str,
-    precision: Precision,
-    base: StrPath | None,
-    endpoint: str | None,
-    send: Send,
-    **for_trained: Any,
-) -> tuple[str, Writer]:
-    """Return the name of the writer that these arguments choose, and the writer. Nothing is loaded yet."""
-    writer: Writer | None
-    if endpoint is not None:
-        writer = _server(endpoint, model, send, device, precision, optional_path(base))
-        name = str(model or "server")
-    elif send != "photos":
-        raise TaleframeError("`send` is for a server. Name one as `endpoint`, or leave it out.")
-    elif isinstance(model, Writer):
-        writer = model
-        name = type(model).__name__
-    else:
-        name = SHIPPED[0] if model is None else os.fspath(model)
-        writer = _installed(name) if isinstance(model, str) else None
-    if writer is None:
-        from taleframe.storytellers.folder import ModelFolder
-        from taleframe.writers.trained import TrainedWriter
-
-        folder = ModelFolder.find(user_path(model) if isinstance(model, os.PathLike) else name)
-        writer = TrainedWriter(folder, device, precision, optional_path(base), **for_trained)
-        name = Path(os.path.abspath(name)).name if Path(name).exists() else name  # noqa: PTH100 (keeps a link's name)
-    elif base and send == "photos":
-        raise TaleframeError(f"The writer {name} has no frozen model. Leave out `base`.")
-    if writer.notice:
-        log.warning("%s", writer.notice)
-    return name, writer
-
-
-def _server(
-    endpoint: str, model: object, send: Send, device: str, precision: Precision, base: Path | None
-) -> Writer:
-    from taleframe.writers.server import ServerWriter
-
-    if not isinstance(model, str | None):
-        raise TaleframeError("With `endpoint`, `model` is the server's name for its model. Give that.")
-    if send == "photos":
-        return ServerWriter(endpoint, model)
-    from taleframe.writers.descriptions import Describer
-
-    describer = Describer(device, precision, base)
-    return ServerWriter(endpoint, model, describer, describer.writer)
-
-
-def _installed(name: str) -> Writer | None:
-    """Make the writer that another package offers under this name. Shipped models and folders come first."""
-    if name.lower() in SHIPPED or "/" in name or os.path.isdir(name):  # noqa: PTH112 (Path's own may raise)
-        return None
-    from importlib.metadata import entry_points
-
-    for entry in entry_points(group=ENTRY_POINTS):
-        if entry.name.lower() == name.lower():
-            try:
-                writer = entry.load()()
-            except Exception as error:  # another package's code can fail in any way
-                raise TaleframeError(
-                    f"Cannot start the writer {name} ({entry.value}): {first_line(error)}. Mend its package."
-                ) from error
-            if not isinstance(writer, Writer):
-                raise TaleframeError(f"{entry.value} does not make a taleframe.Writer. Mend its package.")
-            return writer
-    return None

@@ -26,7 +26,8 @@ Model = Annotated[
     Option(
         "--model",
         metavar="MODEL",
-        help="vlm (the default), prefix, tarn, a run folder, a Hub id, a plugin, or a server's model.",
+        help="llm, vlm, prefix, tarn, a run folder, a Hub id, a plugin, or a server's model. "
+        "[default: llm; for generate, vlm]",
     ),
 ]
 Endpoint = Annotated[
@@ -53,7 +54,8 @@ Decoding = Annotated[
 Seed = Annotated[int, Option(metavar="N", help="For top-k and nucleus: another seed gives another story.")]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, cuda:1 or mps.")]
 Precision = Annotated[
-    runtime.Precision, choice("NAME", "float32, bfloat16, int8 (vlm on a CPU), or auto for the fastest.")
+    runtime.Precision,
+    choice("NAME", "float32, bfloat16, int8 (llm or vlm on a CPU), or auto for the fastest."),
 ]
 Base = Annotated[
     str | None,

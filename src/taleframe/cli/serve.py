@@ -10,7 +10,7 @@ def serve(
     models: Annotated[
         list[str] | None,
         Option(
-            "--model", metavar="MODEL", help="One to offer; repeat it for more. [default: the three shipped]"
+            "--model", metavar="MODEL", help="One to offer; repeat it for more. [default: the four shipped]"
         ),
     ] = None,
     endpoint: options.Endpoint = None,

@@ -59,7 +59,9 @@ class Runtime:
         if precision == "auto":
             precision = "int8" if has_int8 else "bfloat16" if _has_bfloat16(where) else "float32"
         if precision == "int8" and not has_int8:
-            raise TaleframeError("int8 is only for telling with vlm on a CPU. Choose float32 or bfloat16.")
+            raise TaleframeError(
+                "int8 is only for telling with llm or vlm on a CPU. Choose float32 or bfloat16."
+            )
         return cls(where, precision)
 
     def distributed(self) -> "Runtime":

@@ -23,6 +23,7 @@ from taleframe.progress import log
 # The commits that the shipped storytellers were trained on. If the Hub lacks one, the main branch stands in.
 # That is safe because a storyteller checks its frozen models' fingerprints when it loads.
 PINNED_REVISIONS = {
+    "HuggingFaceTB/SmolLM2-1.7B-Instruct": "31b70e2e869a7173562077fd711b654946d38674",
     "HuggingFaceTB/SmolVLM-500M-Instruct": "753c1752602b5e739af7a7fa6947a635051897a3",
     "openai-community/gpt2": "607a30d783dfa663caf39e06633721c8d4cfcd7e",
     "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
@@ -71,6 +72,12 @@ def fetch(
     if missing := _missing(folder, needs, patterns):
         raise TaleframeError(f"The model {name} has no {', '.join(missing)}. {remedy}")
     return folder
+
+
+def is_on_disk(name: str) -> bool:
+    """Return whether a model is a folder, or has a copy in the cache."""
+    revisions = (PINNED_REVISIONS.get(name, "main"), "main")
+    return Path(name).expanduser().is_dir() or any(_cached(name, each, _PATTERNS) for each in revisions)
 
 
 def fingerprint(*modules: torch.nn.Module) -> str:

@@ -1,5 +1,6 @@
 """Writing an ONNX graph whose matrix products run in int8."""
 
+import copy
 import math
 from collections.abc import Mapping
 from functools import reduce
@@ -8,20 +9,23 @@ from typing import Any
 
 import onnx
 import torch
-from onnx import helper, numpy_helper
+from onnx import external_data_helper, helper, numpy_helper
 from torch import Tensor
 
 _MIXED_AT_ONCE = 64
 # AVX2 adds two products of an activation (up to 255) and a weight in 16 bits. With weights up to this, and
 # both bell-shaped, that sum as good as never overflows.
 _WEIGHT_STEPS = 100
+_MOST_INLINE = 1024  # bytes
 _MICROSOFT = "com.microsoft"
 
 
 class Graph:
     """A graph being built. A value goes by its name, and a tensor in its place becomes a constant."""
 
-    def __init__(self) -> None:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._weights = path.with_suffix(".weights")
         self._nodes = list[onnx.NodeProto]()
         self._constants = list[onnx.TensorProto]()
 
@@ -48,7 +52,7 @@ class Graph:
         So both sides are first turned by one rotation that spreads them (QuaRot, Ashkboos et al., 2024).
         """
         width = weight.shape[1]
-        turn = _hadamard(math.gcd(width, _MIXED_AT_ONCE))
+        turn = hadamard(math.gcd(width, _MIXED_AT_ONCE))
         turned = (weight.float().reshape(-1, len(turn)) @ turn).reshape(-1, width)
         steps = turned.abs().amax(1).clamp(min=1e-20) / _WEIGHT_STEPS
         rounded = (turned / steps[:, None]).round_().to(torch.int8).T
@@ -63,26 +67,30 @@ class Graph:
         result = self.op("Mul", product, peaks)
         return result if bias is None else self.op("Add", result, bias)
 
-    def save(self, path: Path, inputs: Mapping[str, torch.dtype], outputs: list[str]) -> None:
+    def save(self, inputs: Mapping[str, torch.dtype], outputs: list[str]) -> None:
         kinds = {torch.float32: onnx.TensorProto.FLOAT, torch.int64: onnx.TensorProto.INT64}
         graph = helper.make_graph(
             self._nodes,
-            path.stem,
+            self._path.stem,
             [helper.make_tensor_value_info(name, kinds[kind], None) for name, kind in inputs.items()],
             [helper.make_tensor_value_info(name, kinds[torch.float32], None) for name in outputs],
+            self._constants,
         )
         sets = [helper.make_opsetid("", 23), helper.make_opsetid(_MICROSOFT, 1)]
-        model = helper.make_model(graph, opset_imports=sets, ir_version=11)
-        while self._constants:  # one by one, so that they are never held twice
-            model.graph.initializer.append(self._constants.pop())
-        onnx.save_model(model, path, save_as_external_data=True, location=f"{path.stem}.weights")
+        onnx.save_model(helper.make_model(graph, opset_imports=sets, ir_version=11), self._path)
 
     def _constant(self, tensor: Tensor) -> str:
         exact = tensor.detach().float() if tensor.is_floating_point() else tensor
-        self._constants.append(numpy_helper.from_array(exact.numpy(), f"constant{len(self._constants)}"))
-        return self._constants[-1].name
+        constant = numpy_helper.from_array(exact.numpy(), f"constant{len(self._constants)}")
+        if exact.nbytes > _MOST_INLINE:  # written at once, so that the model is never in memory twice
+            external_data_helper.set_external_data(constant, self._weights.name)
+            external_data_helper.save_external_data(constant, str(self._path.parent))
+            constant.ClearField("raw_data")
+            constant = copy.deepcopy(constant)  # a cleared message keeps its memory
+        self._constants.append(constant)
+        return constant.name
 
 
-def _hadamard(size: int) -> Tensor:
+def hadamard(size: int) -> Tensor:
     pair = torch.tensor([[1.0, 1.0], [1.0, -1.0]]) / math.sqrt(2)
     return reduce(torch.kron, [pair] * int(math.log2(size)), torch.ones(1, 1))

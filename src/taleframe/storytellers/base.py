@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 
+from taleframe.corpus.facts import Facts
 from taleframe.decoding.filters import Filter
 from taleframe.decoding.stepping import Stepper, Tokens, Vocabulary
 from taleframe.encoders.base import Encoder
@@ -36,6 +37,7 @@ class Prompt:
     title: str = ""
     voice: str = ""
     title_given: bool = False  # the title is the user's, not a topic that the storyteller named
+    facts: Facts | None = field(default=None, hash=False)  # for a storyteller that takes notes
 
 
 @dataclass(frozen=True)
@@ -189,6 +191,10 @@ class Storyteller(nn.Module, ABC):
         """Turn on gradient checkpointing."""
 
     # Decoding
+
+    def reads_all_of(self, title: str) -> bool:
+        """Return whether the whole of a title reaches the model."""
+        return True
 
     def topics(self, prompts: Sequence[Prompt]) -> list[str]:
         """Name what each album is about. That takes the place of a title which the user did not give."""

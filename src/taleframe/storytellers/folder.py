@@ -30,6 +30,7 @@ WEIGHTS = "model.safetensors"
 
 # By name, so that only the kind in use is imported.
 KINDS = {
+    "llm": "taleframe.storytellers.llm.storyteller:Llm",
     "vlm": "taleframe.storytellers.vlm.storyteller:Vlm",
     "prefix": "taleframe.storytellers.prefix.storyteller:Prefix",
     "tarn": "taleframe.storytellers.tarn.storyteller:Tarn",
@@ -142,6 +143,17 @@ def setting_remedy(setting: str) -> str:
 def base_remedy(name: str) -> str:
     """Word the remedy for a frozen model that a model folder names, and that cannot be downloaded."""
     return f"Connect once, or set `base` to a local copy of {name}."
+
+
+def local_copies(base: Path | None, *names: str) -> list[str]:
+    """Return the names of a storyteller's two frozen models, each replaced by its copy in `base` if any."""
+    if not base:
+        return list(names)
+    copies = [base / Path(name).name for name in names]
+    if not any(copy.is_dir() for copy in copies):
+        wanted = " nor ".join(copy.name for copy in copies)
+        raise TaleframeError(f"{base} holds neither {wanted}. Set `base` to the folder above them.")
+    return [str(copy) if copy.is_dir() else name for name, copy in zip(names, copies, strict=True)]
 
 
 def absolute(name: str) -> str:

@@ -73,7 +73,7 @@ def _stored_form(prompt: Prompt) -> str:
     return (
         f"Brief(views=({listed}), title={prompt.title!r}, voice={prompt.voice!r}, "
         f"steered={prompt.title_given!r})"
-    )
+    ) + (prompt.facts.model_dump_json(exclude_defaults=True) if prompt.facts else "")
 
 
 class StoryEncoder:

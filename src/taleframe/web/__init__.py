@@ -12,7 +12,7 @@ from annotated_types import Gt
 
 from taleframe import api
 from taleframe.api.arguments import checked
-from taleframe.api.telling import SHIPPED
+from taleframe.api.writers import SHIPPED, default_model
 from taleframe.errors import TaleframeError
 from taleframe.files import StrPath, user_path
 from taleframe.runtime import Precision
@@ -37,7 +37,7 @@ def serve(
     """Serve the storytelling page and its HTTP API until interrupted.
 
     Args:
-        models: Those to offer, each as `load` takes it. The default is the three shipped ones, or the
+        models: Those to offer, each as `load` takes it. The default is the four shipped ones, or the
             server's one. The first is loaded at once, and the others on first use.
         host: The address to listen on. "0.0.0.0" opens the page to the network.
         port: 0 takes any that is free.
@@ -61,7 +61,8 @@ def serve(
     if token and not re.fullmatch(r"[A-Za-z0-9_-]{16,}", token):
         raise TaleframeError("A token needs 16 or more letters, digits, - and _. Give another.")
     if models is None:
-        listed: list[StrPath | Writer | None] = [*SHIPPED] if endpoint is None else [None]
+        shipped = dict.fromkeys([default_model(base), *SHIPPED])
+        listed: list[StrPath | Writer | None] = [*shipped] if endpoint is None else [None]
     else:
         listed = [models] if isinstance(models, str | os.PathLike | Writer) else list(models)
     with server.bind(host, port) as socket:

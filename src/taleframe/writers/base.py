@@ -26,9 +26,9 @@ _REFUSALS: dict[Option, str] = {
     "seed": "takes no seed. Leave out `seed`",
     "decoding": "has no decoding settings. Leave out `decoder` and `decoding`",
     "captions": "cannot tell from captions. Leave out `captions`",
-    "notes": "takes no notes. Leave out `notes` and `photo_notes`, or tell with a server as `endpoint`",
-    "tone": "has no choice of tone. Leave out `tone`, or tell with a server as `endpoint`",
-    "length": "has no choice of length. Leave out `length`, or tell with a server as `endpoint`",
+    "notes": "takes no notes. Leave out `notes` and `photo_notes`, or set `model` to llm",
+    "tone": "has no choice of tone. Leave out `tone`, or set `model` to llm",
+    "length": "has no choice of length. Leave out `length`, or set `model` to llm",
     "language": "has no choice of language. Leave out `language`, or tell with a server as `endpoint`",
 }
 

@@ -7,12 +7,17 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
+import stopwords
+
+from taleframe.corpus.facts import day_of
+from taleframe.progress import log
 from taleframe.story import Photo
 from taleframe.text import scoring_form
 from taleframe.topics.words import is_content, is_past, stems
 from taleframe.writers.base import Request
-from taleframe.writers.facts import NAMES_OF_ENGLISH, day_of
+from taleframe.writers.facts import NAMES_OF_ENGLISH
 
 MOST_REQUIRED = 4  # names and numbers that one passage must hold
 
@@ -23,6 +28,7 @@ _SENTENCE_BREAK = re.compile(r"""(?<!\bMr)(?<!\bMrs)(?<!\bMs)(?<!\bDr)(?<!\bSt)[
 _FINISHED = re.compile(r"[.!?…]\W*$")
 _ENGLISH = frozenset("the and they our their with were my that she his from".split())
 _ENGLISH_SHARE = 0.05  # of a text's words; English has over 0.1
+_LATIN_SCRIPT = "es pt fr it de nl sv da pl cs ro hu fi tr id".split()
 _NOT_NAMES = frozenset("i ok tv".split())
 _SAME_ROOT = 5  # letters, as in Portugal and Portuguese
 # Each with the hours at which it can be true, generously.
@@ -58,6 +64,27 @@ def tone_for(request: Request) -> str:
     return request.tone or ("solemn" if solemn else "")
 
 
+def with_tone(request: Request) -> Request:
+    """Return the request with the tone of `tone_for`, and say so if that was not asked for."""
+    if (tone := tone_for(request)) != request.tone:
+        log.info("The occasion seems %s. Set `tone` for another.", tone)
+    return replace(request, tone=tone)
+
+
+def in_another_language(request: Request) -> bool:
+    """Return whether the title and the notes seem not to be in English, by their script or small words."""
+    typed = " ".join([request.title, request.notes, *(photo.note for photo in request.photos)])
+    words = [word for word in _WORD.findall(typed) if not word[0].isupper()]  # a name has no language
+    english = set(stopwords.get_stopwords("en"))
+    if sum(not _fold(word).isascii() for word in words) > len(words) / 2:
+        return True
+    own = sum(word in english for word in words)
+    return any(
+        len(set(words) & set(stopwords.get_stopwords(other)) - english) > max(1, own)
+        for other in _LATIN_SCRIPT
+    )
+
+
 class Checks:
     """The checks for the draft of one request, whose photos hold the descriptions that the writer reads."""
 
@@ -68,7 +95,7 @@ class Checks:
         given = " ".join(
             [*_given(request), *request.keep, *request.captions, *map(_calendar, request.photos)]
         )
-        self._words = {_fold(word) for word in _WORD.findall(given)} | _NOT_NAMES
+        self._words = _folded(given) | _NOT_NAMES
         self._roots = {word[:_SAME_ROOT] for word in self._words if len(word) > _SAME_ROOT}
         self._numbers = set(_numbers(given))
         self._numbers |= {str(hour - 12) for hour in range(13, 24) if f"{hour}:" in given}
@@ -83,6 +110,10 @@ class Checks:
         for sentence in re.split(r"(?<=[.!?;]) ", request.notes) if about else ():
             own = stems(scoring_form(sentence))
             self._asked_of[max(about, key=lambda at: len(about[at] & own))].append(sentence)
+        of_album = [request.title, request.notes, *(f"{p.place} {p.description}" for p in request.photos)]
+        noted = (word for p in request.photos for name in _names(p.note, subjects=True) for word in name)
+        self._of_one_photo = set(map(_fold, noted)) - _folded(" ".join([*of_album, *request.keep]))
+        self._foreign_notes = in_another_language(request)
         self._solemn = tone_for(request) == "solemn"
 
     def respell(self, passage: str) -> str:
@@ -113,19 +144,31 @@ class Checks:
             return found
         if not _FINISHED.search(passage):
             found.append("breaks off in the middle of a sentence")
-        if (
-            not lacking
-            and (not request.language or _is_english(photo.note))
-            and _ignores(passage, photo.note)
-        ):
+        comparable = _is_english(photo.note) or not (request.language or self._foreign_notes)
+        if not lacking and comparable and _ignores(passage, photo.note):
             found.append("says nothing of the note on its photo")
         if invented := [word for name in _names(passage) for word in name if not self._is_known(word)]:
             found.append(f"has the name {_listed(invented)}, which was not given")
+        if not lacking and (unused := self.unused(passages, at)):
+            found.append(f"leaves out the note {unused[0]!r}")
+        elsewhere = self._of_one_photo - _folded(photo.note)
+        if misplaced := [w for w in _WORD.findall(passage) if w[0].isupper() and _fold(w) in elsewhere]:
+            found.append(f"has the name {_listed(misplaced)}, which belongs to another photo's note")
         if photo.taken and (wrong := _wrong_times(passage, photo.taken.hour, photo.note)):
             found.append(f"speaks of {_listed(wrong)}, but the photo was taken at another time of day")
         if self._solemn and _CHEER.search(passage):
             found.append("is cheerful, but the occasion is solemn")
         return found
+
+    def unused(self, passages: Sequence[str], at: int) -> list[str]:
+        """Return the sentences of the album's notes that the story lacks, and that suit this passage best."""
+        story = " ".join(passages)
+        return [
+            sentence
+            for sentence in self._asked_of[at]
+            if _lacking(sentence, story, names=self._english)
+            or (not self._foreign_notes and _ignores(story, sentence))
+        ]
 
     def _is_known(self, word: str) -> bool:
         return _fold(word) in self._words or _fold(word)[:_SAME_ROOT] in self._roots
@@ -145,6 +188,10 @@ def _calendar(photo: Photo) -> str:
 def _fold(word: str) -> str:
     """Return a word in lower case with no accents."""
     return "".join(c for c in unicodedata.normalize("NFD", word.casefold()) if not unicodedata.combining(c))
+
+
+def _folded(text: str) -> set[str]:
+    return set(map(_fold, _WORD.findall(text)))
 
 
 def _is_english(text: str) -> bool:
@@ -189,9 +236,10 @@ def _lacking(note: str, text: str, *, names: bool) -> list[str]:
 
 
 def _ignores(passage: str, note: str) -> bool:
-    """Return whether a note has content words, and the passage has none of them."""
+    """Return whether a note has content words, and the passage has none of them and none of its numbers."""
+    shares_number = set(_numbers(note)) & set(_numbers(passage))
     wanted = stems(scoring_form(note))
-    return bool(wanted) and wanted.isdisjoint(stems(scoring_form(passage)))
+    return bool(wanted) and wanted.isdisjoint(stems(scoring_form(passage))) and not shares_number
 
 
 def _wrong_times(passage: str, hour: int, note: str) -> list[str]:

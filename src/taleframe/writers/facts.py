@@ -1,8 +1,8 @@
 """What is known of an album beyond its pictures: notes, days and places, and the chapters that they give."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from datetime import date, datetime, timedelta
+from datetime import date
 from itertools import groupby
 from pathlib import Path
 from typing import get_args
@@ -10,34 +10,16 @@ from typing import get_args
 from taleframe.album.gather import Source, fold_name, names_of
 from taleframe.album.metadata import with_metadata
 from taleframe.corpus import stories_file
+from taleframe.corpus.facts import Facts, PhotoFacts, day_of, facts_of
 from taleframe.errors import TaleframeError, a_few, one_of
 from taleframe.files import StrPath, user_path
 from taleframe.progress import log
-from taleframe.settings import Settings
-from taleframe.story import Chapter, Length, Photo, Story, Tone, Voice, photos_of
+from taleframe.story import Chapter, Photo, Story, Voice, photos_of
 from taleframe.text import join_notes, one_line
-from taleframe.writers.base import DEFAULT_VOICE, MAX_NOTE_CHARACTERS, Request
+from taleframe.writers.base import DEFAULT_VOICE, MAX_NOTE_CHARACTERS, Option, Request
 
 FEWEST_FOR_CHAPTERS = 8  # photos
 NAMES_OF_ENGLISH = ("english", "en")
-_DAY_BEGINS = timedelta(hours=4)  # a party's last photos belong to its evening
-
-
-class PhotoFacts(Settings):
-    taken: datetime | None = None
-    place: str = ""
-    note: str = ""
-    description: str = ""
-
-
-class Facts(Settings):
-    """The `facts` of a story's row: all that it was told from, for a user to correct and tell again."""
-
-    notes: str = ""
-    tone: Tone | None = None
-    length: Length | None = None
-    language: str = ""
-    photos: list[PhotoFacts]
 
 
 def with_notes(photos: Sequence[Photo], notes: Mapping[StrPath | int, str]) -> list[Photo]:
@@ -62,11 +44,6 @@ def with_facts(request: Request, places: bool) -> Request:
         )
     in_english = not request.language or request.language.lower() in NAMES_OF_ENGLISH
     return replace(request, photos=tuple(photos), chapters=chapters_of(photos, in_english=in_english))
-
-
-def day_of(photo: Photo) -> date | None:
-    """Return the day that a photo belongs to. The small hours belong to the day before."""
-    return (photo.taken - _DAY_BEGINS).date() if photo.taken and photo.taken.year > 1 else None
 
 
 def chapters_of(photos: Sequence[Photo], *, in_english: bool = True) -> tuple[Chapter, ...]:
@@ -121,16 +98,30 @@ def _by_index(photos: Sequence[Photo], notes: Mapping[StrPath | int, str]) -> di
     return found
 
 
-def record_facts(request: Request, story: Story) -> Story:
-    """Return the story with all that it was told from as `extra["facts"]`."""
+def facts_in(request: Request) -> Facts:
+    """Return the request's notes and options, and what is known of each photo."""
     options = {
         name: value for name in ("notes", "tone", "length", "language") if (value := getattr(request, name))
     }
     photos = [
         PhotoFacts(taken=photo.taken, place=photo.place, note=photo.note, description=photo.description)
-        for photo in story.originals or request.photos
+        for photo in request.photos
     ]
-    facts = Facts(**options, photos=photos)
+    return Facts(**options, photos=photos)
+
+
+def with_stored_facts(request: Request, story: Story, options: Collection[Option]) -> Request:
+    """Give a data set's request those facts of its row that are among a writer's options."""
+    if not (facts := facts_of(story)):
+        return request
+    known = zip(request.photos, facts.photos, strict=True)
+    photos = tuple(replace(photo, **dict(own), complete=True) for photo, own in known)
+    return replace(request, photos=photos, **facts.model_dump(include=set[str](options), exclude_none=True))
+
+
+def record_facts(request: Request, story: Story) -> Story:
+    """Return the story with all that it was told from as `extra["facts"]`."""
+    facts = facts_in(replace(request, photos=story.originals or request.photos))
     return replace(
         story, extra={**story.extra, "facts": facts.model_dump(mode="json", exclude_defaults=True)}
     )
@@ -145,13 +136,8 @@ def told_from(source: Story | StrPath) -> tuple[dict[str, str], list[Source]]:
         "voice": "" if story.voice == DEFAULT_VOICE else story.voice,
     }
     photos = photos_of(story)
-    if not isinstance(stored := story.extra.get("facts"), dict):
+    if not (facts := facts_of(story)):
         return _checked(texts), list(photos)
-    facts = Facts.parse(stored, f"The facts of the story {story.id}")
-    if len(facts.photos) != len(photos):
-        raise TaleframeError(
-            f"The story {story.id} has {len(photos)} photos, but facts for {len(facts.photos)}. Mend them."
-        )
     read = (Photo(photo) if isinstance(photo, Path) else photo for photo in photos)
     known: list[Source] = [
         replace(p, **dict(own), complete=True) for p, own in zip(read, facts.photos, strict=True)

@@ -20,6 +20,7 @@ from taleframe.runtime.processes import SINGLE_PROCESS, Processes
 from taleframe.story import Photo, Story, Voice, album_text
 from taleframe.version import __version__
 from taleframe.writers.base import DEFAULT_VOICE, Request, Writer, require_answer
+from taleframe.writers.facts import facts_in, with_stored_facts
 
 Record = dict[str, Any]  # a told story's line in the journal
 Result = Record | PhotoError | RefusedError
@@ -67,6 +68,11 @@ def generate(
         )
         for story in stories
     ]
+    if "notes" in writer.options:
+        requests = [
+            with_stored_facts(request, story, writer.options)
+            for request, story in zip(requests, stories, strict=True)
+        ]
     processes.require_alike(lambda: [story.id for story in stories], "data set")
     journal = out.with_name(out.name + JOURNAL)
     with processes.if_main(exclusive(out)):
@@ -153,7 +159,11 @@ def _tell_batch(
         if failed := [errors[photo.path] for photo in request.photos if photo.path in errors]:
             yield request, failed[0]
         else:
-            readable.append(replace(request, photos=tuple(photos.get(p.path, p) for p in request.photos)))
+            readable.append(
+                replace(
+                    request, photos=tuple(p if p.complete else photos.get(p.path, p) for p in request.photos)
+                )
+            )
     stories = None
     for at, request in enumerate(readable):
         try:
@@ -183,9 +193,10 @@ def _as_told(story: Story, request: Request, record: Record, made_with: Mapping[
 def _key(request: Request, made_with: Record) -> str:
     """Return a digest of all that a story depends on. Journals hold it, so its spelling stays."""
     photos = request.captions or [f"Feature(key={content_key(photo)!r})" for photo in request.photos]
-    return digest(
-        [made_with, request.id, album_text(request.title, request.description), request.voice, photos]
-    )
+    told_from = [made_with, request.id, album_text(request.title, request.description), request.voice, photos]
+    if request.photos[0].complete:  # the row has facts
+        told_from.append(facts_in(request).model_dump(mode="json"))
+    return digest(told_from)
 
 
 def _resume(journal: Path, requests: Sequence[Request], made_with: Record) -> dict[str, Record]:

@@ -12,7 +12,7 @@ from taleframe.decoding.filters import OtherThan
 from taleframe.decoding.loop import decode
 from taleframe.decoding.settings import Decoding
 from taleframe.decoding.stepping import Hypothesis, Row
-from taleframe.encoders.features import FeatureCache, View
+from taleframe.encoders.features import Feature, FeatureCache, View
 from taleframe.encoders.store import FeatureStore
 from taleframe.errors import BackEndError, PhotoError, TaleframeError
 from taleframe.progress import log
@@ -22,7 +22,7 @@ from taleframe.story import Photo, Story, album_text
 from taleframe.storytellers.base import Prompt, Storyteller
 from taleframe.storytellers.folder import ModelFolder, storyteller_class
 from taleframe.text import reading_form
-from taleframe.writers.base import Progress, Report, Request, Writer, ignore
+from taleframe.writers.base import Option, Progress, Report, Request, Writer, ignore
 
 Result = TypeVar("Result")
 
@@ -31,6 +31,8 @@ _REMEMBERED = 600  # vectors of photos and texts: 70 MB for vlm
 
 class TrainedWriter(Writer):
     """Tells with a model folder. Its storyteller is loaded on first use."""
+
+    more_options: tuple[Option, ...] = ()  # that a subclass honours
 
     def __init__(
         self,
@@ -45,7 +47,7 @@ class TrainedWriter(Writer):
         """With `for_data_set`, features go to the store at `features` or in the cache, and not to memory."""
         self.folder = folder
         self._kind = storyteller_class(folder.kind)
-        self.options = {"keep", "avoid", "seed", "decoding", "captions"}
+        self.options = {"keep", "avoid", "seed", "decoding", "captions", *self.more_options}
         if self._kind.has_voices:
             self.options.add("voice")
         self.runtime = Runtime.choose(device, precision, has_int8=self._kind.has_int8)
@@ -60,6 +62,8 @@ class TrainedWriter(Writer):
         if self._storyteller is None:
             report(Progress("loading", 0, len(request.photos)))
         (story,) = self.run(partial(_tell, [request], decoding, report))
+        if request.title and not self.run(lambda storyteller: storyteller.reads_all_of(request.title)):
+            log.warning("This model reads only the beginning of so long a title.")
         return replace(story, sentences=_for_readers(request, story.sentences))
 
     def write_batch(self, requests: Sequence[Request]) -> list[Story]:
@@ -99,9 +103,7 @@ class TrainedWriter(Writer):
 
     def _load(self) -> Storyteller:
         try:
-            storyteller = self._kind.restore(
-                self.folder.config, self.folder.weights(), self.runtime, self._base
-            )
+            storyteller = self._restore()
         except BackEndError as error:
             if not self._any_precision:
                 raise
@@ -114,6 +116,9 @@ class TrainedWriter(Writer):
             storyteller.store = FeatureCache(storyteller.encoder)
         return storyteller.eval()
 
+    def _restore(self) -> Storyteller:
+        return self._kind.restore(self.folder.config, self.folder.weights(), self.runtime, self._base)
+
     def _decoding(self, changes: Mapping[str, object]) -> Decoding:
         """Return the model's own decoding settings, with these changes."""
         return Decoding.parse(self.folder.decoding.model_dump() | dict(changes), "Decoding")
@@ -124,11 +129,34 @@ def heading_for(storyteller: Storyteller, album: Request | Story) -> str:
     return album_text(album.title, album.description if storyteller.reads_description else "")
 
 
+def feature_of(storyteller: Storyteller, photo: Photo) -> Feature:
+    """Encode one photo if it is new. Raises `PhotoError` if it cannot be read."""
+    features, errors = storyteller.store.fill([photo])
+    if errors:
+        raise errors[0]
+    return features[photo]
+
+
 def _tell(
     requests: Sequence[Request], decoding: Decoding, report: Report, storyteller: Storyteller
 ) -> list[Story]:
     """Encode the photos, make the prompts, and decode. Progress is that of the first request."""
     prompts = _prompts(storyteller, requests, [_views(storyteller, request, report) for request in requests])
+    passages = passages_for(storyteller, requests, prompts, decoding, report)
+    return [
+        request.story(told, topic="" if prompt.title_given else prompt.title)
+        for request, prompt, told in zip(requests, prompts, passages, strict=True)
+    ]
+
+
+def passages_for(
+    storyteller: Storyteller,
+    requests: Sequence[Request],
+    prompts: Sequence[Prompt],
+    decoding: Decoding,
+    report: Report,
+) -> list[list[str]]:
+    """Return each request's kept passages, and a new one for each other photo."""
     vocabulary = storyteller.vocabulary
     kept = [tuple(map(storyteller.tokens, request.keep)) for request in requests]
     filters = storyteller.filters(prompts)
@@ -145,10 +173,7 @@ def _tell(
     stepper = storyteller.stepper(prompts)
     for at, tokens in decode(stepper, vocabulary, decoding, lengths, seeds, filters, kept, show):
         passages[at].append(storyteller.text(tokens))
-    return [
-        request.story(told, topic="" if prompt.title_given else prompt.title)
-        for request, prompt, told in zip(requests, prompts, passages, strict=True)
-    ]
+    return passages
 
 
 def _views(storyteller: Storyteller, request: Request, report: Report) -> tuple[View, ...]:

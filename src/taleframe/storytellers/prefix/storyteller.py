@@ -18,7 +18,7 @@ from taleframe.runtime.devices import Runtime
 from taleframe.story import Story
 from taleframe.storytellers.base import Encode, Example, Plan, Prompt, Storyteller, likelihood
 from taleframe.storytellers.bridge import FITTING_SAMPLE
-from taleframe.storytellers.folder import Identity, absolute, setting_remedy
+from taleframe.storytellers.folder import Identity, absolute, local_copies, setting_remedy
 from taleframe.storytellers.prefix import plan, settings
 from taleframe.storytellers.prefix.contrast import gather_rows, info_nce
 from taleframe.storytellers.prefix.examples import context_of, place_of
@@ -78,12 +78,7 @@ class Prefix(Storyteller):
         names = {part: getattr(stored.model, part) for part in ("encoder", "language")}
         inside = {part: f"FOLDER/{Path(name).name}" for part, name in names.items()}
         remedy = "Connect once, or keep a copy in {} and set `base` to FOLDER."
-        if base:
-            copies = {part: base / Path(name).name for part, name in names.items()}
-            if not (found := {part: str(copy) for part, copy in copies.items() if copy.is_dir()}):
-                wanted = " nor ".join(copy.name for copy in copies.values())
-                raise TaleframeError(f"{base} holds neither {wanted}. Set `base` to the folder above them.")
-            names |= found
+        names = dict(zip(names, local_copies(base, *names.values()), strict=True))
         encoder = load_joint(
             names["encoder"],
             runtime,
@@ -197,6 +192,10 @@ class Prefix(Storyteller):
 
     def recompute_activations(self) -> None:
         self._language.model.recompute_activations()
+
+    def reads_all_of(self, title: str) -> bool:
+        whole, longer = self.encoder.tokenise([title, f"{title} more"])
+        return whole != longer
 
     def stepper(self, prompts: Sequence[Prompt]) -> Stepper:
         def contexts(rows: Sequence[Row]) -> Sequence[Sequence[Piece]]:

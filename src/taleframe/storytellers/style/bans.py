@@ -16,7 +16,7 @@ from taleframe.storytellers.style.words import FEASTS, FOREIGN_PRONOUNS, ONLY_VO
 from taleframe.topics.words import VAGUE, is_content, stem
 
 # Markup, placeholders' brackets, line breaks, and marks that come in pairs and might be left open.
-_MARKS = re.compile(r"""[][<>{}()*#_`|\\~^=@"“”\x00-\x1f]|  |^ $""")
+MARKS = re.compile(r"""[][<>{}()*#_`|\\~^=@"“”\x00-\x1f]|  |^ $""")
 # Talk about the pictures instead of the day, and VIST's unbracketed placeholders.
 _WORDS = frozenset("image images photo photos picture pictures location organization".split())
 _ENDINGS = ("ended", "finally", "lastly")
@@ -29,7 +29,7 @@ class Bans:
         self._tokens_of = defaultdict[str, list[int]](list)
         self._pieces = vocabulary.pieces
         for token, piece in enumerate(vocabulary.pieces):
-            if token != vocabulary.end and (not piece or _MARKS.search(piece)):
+            if token != vocabulary.end and (not piece or MARKS.search(piece)):
                 self._always.append(token)
             elif piece.startswith(" ") and not (piece.isupper() and len(piece) > 2):  # "US" is not "us"
                 self._tokens_of[piece[1:].lower()].append(token)

@@ -10,15 +10,13 @@ User: [photo] Continue we
 from collections.abc import Sequence
 from pathlib import Path
 
-from tokenizers import Tokenizer
-
 from taleframe.decoding.stepping import Piece, Tokens, Vocabulary
-from taleframe.errors import TaleframeError, first_line
 from taleframe.storytellers.base import Prompt, View
+from taleframe.storytellers.chat import ChatTokenizer
 from taleframe.text import one_line
 
 TURNS = 5  # the length of the stories that it learns from
-_TITLE_TOKENS = 32
+TITLE_TOKENS = 32
 _CAPTION_TOKENS = 40
 _PASSAGE_TOKENS = 128
 
@@ -27,27 +25,18 @@ class ChatTemplate:
     """Lays out photos, titles and passages as the pieces that SmolVLM reads."""
 
     def __init__(self, tokenizer_file: Path, size: int) -> None:
-        try:
-            tokenizer = Tokenizer.from_file(str(tokenizer_file))
-        except Exception as error:  # the library raises plain exceptions
-            raise TaleframeError(
-                f"Cannot load {tokenizer_file}: {first_line(error):.150}. Replace it."
-            ) from None
-        self.tokenizer = tokenizer
-        tokenizer.encode_special_tokens = True  # so "<image>" in a title stays text
-        tokenizer.no_truncation()
-        tokenizer.no_padding()
-        self._start = self._special("<|im_start|>")
-        self._end = self._special("<end_of_utterance>")
-        self._edge = self._special("<fake_token_around_image>")
-        self._whole = self._special("<global-img>")
-        self.vocabulary = Vocabulary(tokenizer.decode_batch([[token] for token in range(size)]), self._end)
+        chat = ChatTokenizer(tokenizer_file, "SmolVLM")
+        self.tokenizer = chat.tokenizer
+        self.text = chat.text
+        self._encode = chat.encode
+        self._start = chat.special("<|im_start|>")
+        self._end = chat.special("<end_of_utterance>")
+        self._edge = chat.special("<fake_token_around_image>")
+        self._whole = chat.special("<global-img>")
+        self.vocabulary = Vocabulary(chat.pieces(size), self._end)
 
     def passage(self, text: str) -> Tokens:
         return tuple(self._encode(" " + one_line(text))[:_PASSAGE_TOKENS])
-
-    def text(self, tokens: Tokens) -> str:
-        return one_line(self.tokenizer.decode(list(tokens)).replace("\ufffd", ""))
 
     def story(
         self, prompt: Prompt, told: Sequence[Tokens], blind: bool = False
@@ -55,7 +44,7 @@ class ChatTemplate:
         """Return all that is read before the next passage, and where each earlier passage starts."""
         # Guidance favours what its blind row cannot see. For the opening, that includes a user's title.
         hidden = not prompt.title or (blind and prompt.title_given and not told)
-        title = [] if hidden else self._encode(" " + one_line(prompt.title))[:_TITLE_TOKENS]
+        title = [] if hidden else self._encode(" " + one_line(prompt.title))[:TITLE_TOKENS]
         pieces: list[Piece] = [self._start, *self._encode(f'User: Tell a story as "{prompt.voice}". Title:')]
         pieces += [*title, self._end]
         starts = []
@@ -94,14 +83,6 @@ class ChatTemplate:
 
     def _hand_over(self) -> list[int]:
         return [self._end, *self._encode("\nAssistant:")]
-
-    def _encode(self, text: str) -> list[int]:
-        return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
-
-    def _special(self, token: str) -> int:
-        if (found := self.tokenizer.token_to_id(token)) is None:
-            raise TaleframeError(f"The base model's tokenizer has no {token}. Name a SmolVLM Instruct model.")
-        return int(found)
 
 
 def remembered(place: int, length: int) -> list[int]:

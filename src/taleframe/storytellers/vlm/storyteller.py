@@ -18,11 +18,12 @@ from taleframe.files import digest, read_json
 from taleframe.runtime.devices import Runtime
 from taleframe.runtime.hub import fetch
 from taleframe.story import Story
+from taleframe.storytellers import adapter
 from taleframe.storytellers.base import Encode, Example, Plan, Prompt, Storyteller
 from taleframe.storytellers.folder import absolute, base_remedy, setting_remedy
 from taleframe.storytellers.style.bans import Bans
-from taleframe.storytellers.vlm import adapter, examples, int8, settings
-from taleframe.storytellers.vlm.prompt import ChatTemplate
+from taleframe.storytellers.vlm import examples, int8, settings
+from taleframe.storytellers.vlm.prompt import TITLE_TOKENS, ChatTemplate
 from taleframe.storytellers.vlm.settings import Preprocessing
 
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ class Vlm(Storyteller):
     ) -> None:
         """`folder` holds the frozen SmolVLM, whose two halves a back end has loaded."""
         super().__init__()
-        self._config = config
+        self.stored = config
         self._adapter: dict[str, Tensor] = {}
         self.language = language
         self.encoder = PhotoEncoder(config.model.base, vision, config.preprocessing, runtime)
@@ -88,24 +89,31 @@ class Vlm(Storyteller):
         self._bans = Bans(self.vocabulary)
 
     @classmethod
-    def create(cls, model: settings.ModelSettings, runtime: Runtime) -> Self:
+    def frozen(cls, name: str, runtime: Runtime, remedy: str) -> Self:
+        """Load the SmolVLM with this name, and give it no adapter."""
         from taleframe.storytellers.vlm import reference
 
-        name = absolute(model.base)
-        folder = _locate(name, setting_remedy("model.base"))
+        folder = _locate(name, remedy)
         vision, language, identity = reference.load(name, folder, runtime)
-        model = model.model_copy(update={"base": name})
+        model = settings.ModelSettings(base=name)
         config = settings.Config(model=model, base=identity, preprocessing=reference.preprocessing(folder))
-        vlm = cls(config, folder, vision, language, runtime)
-        vlm._adapter = adapter.attach(language.body, model)
+        return cls(config, folder, vision, language, runtime)
+
+    @classmethod
+    def create(cls, model: settings.ModelSettings, runtime: Runtime) -> Self:
+        model = model.model_copy(update={"base": absolute(model.base)})
+        vlm = cls.frozen(model.base, runtime, setting_remedy("model.base"))
+        vlm.stored = vlm.stored.model_copy(update={"model": model})
+        vlm._adapter = adapter.attach(vlm._trainable.body, model)
         if runtime.device.type == "cpu":  # where the fused kernel's backward pass is the slower one
-            language.body.set_attn_implementation("eager")
+            vlm._trainable.body.set_attn_implementation("eager")
         return vlm
 
     @classmethod
     def restore(
-        cls, config: dict[str, Any], weights: dict[str, Tensor], runtime: Runtime, base: Path | None
+        cls, config: dict[str, Any], weights: dict[str, Tensor] | None, runtime: Runtime, base: Path | None
     ) -> Self:
+        """With no `weights`, it is the frozen SmolVLM alone."""
         stored = settings.Config.read(config)
         name = str(base or stored.model.base)
         folder = _locate(name, base_remedy(stored.model.base), stored.base.megabytes)
@@ -116,15 +124,16 @@ class Vlm(Storyteller):
 
         vision, language, identity = reference.load(name, folder, runtime)
         stored.base.require(stored.model.base, name, identity.fingerprint)
-        adapter.merge(language.body, stored.model, weights)
+        if weights is not None:
+            adapter.merge(language.body, stored.model, weights)
         return cls(own, folder, vision, language, runtime)
 
     def require_compatible(self, config: dict[str, Any]) -> None:
         stored = settings.Config.read(config)
-        stored.base.require(stored.model.base, self._config.model.base, self._config.base.fingerprint)
+        stored.base.require(stored.model.base, self.stored.model.base, self.stored.base.fingerprint)
 
     def config(self) -> dict[str, Any]:
-        return self._config.model_dump(mode="json")
+        return self.stored.model_dump(mode="json")
 
     def weights(self) -> dict[str, Tensor]:
         return self._adapter
@@ -165,6 +174,9 @@ class Vlm(Storyteller):
 
     def recompute_activations(self) -> None:
         self._trainable.recompute_activations()
+
+    def reads_all_of(self, title: str) -> bool:
+        return len(self.tokens(title)) <= TITLE_TOKENS
 
     def topics(self, prompts: Sequence[Prompt]) -> list[str]:
         stepper = CausalStepper(

@@ -5,7 +5,7 @@ import { checkpoint, clear, draft, ids, move, reload, save, undo, untold } from 
 import { dropped, picked, upload } from "./intake.js";
 
 const VOICES = { we: "We", i: "I", they: "They" };
-const MODELS = { vlm: "vlm (best)" };
+const MODELS = { llm: "llm (best)", vlm: "vlm (faster)" };
 const SUFFIXES = { html: "html", md: "md", json: "jsonl" };
 const POLL_MILLISECONDS = 150;
 

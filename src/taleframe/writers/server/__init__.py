@@ -13,7 +13,7 @@ from taleframe.settings import Settings
 from taleframe.story import Photo, Story
 from taleframe.text import one_line
 from taleframe.writers.base import Progress, Report, Request, Writer, ignore
-from taleframe.writers.checks import Checks, tone_for
+from taleframe.writers.checks import Checks, with_tone
 from taleframe.writers.server.address import OLLAMA_CLOUD, base_url, is_loopback, notice
 from taleframe.writers.server.client import Client, TooLargeError, choose_model
 from taleframe.writers.server.prompt import photos_a_request, prompt
@@ -121,10 +121,7 @@ class ServerWriter(Writer):
         photos = [
             replace(p, description=seen.get(place, p.description)) for place, p in enumerate(request.photos)
         ]
-        request = replace(request, photos=tuple(photos))
-        if (tone := tone_for(request)) != request.tone:
-            log.info("The occasion seems %s. Set `tone` for another.", tone)
-        request = replace(request, tone=tone)
+        request = with_tone(replace(request, photos=tuple(photos)))
         passages, topic = self._draft(request, views, report)
         passages = self._revise(replace(request, topic=topic), passages, views, report)
         report(Progress("writing", total, total, tuple(passages)))

@@ -6,10 +6,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from taleframe.corpus.facts import day_of
 from taleframe.story import Photo
 from taleframe.text import one_line
 from taleframe.writers.base import DEFAULT_VOICE, Request
-from taleframe.writers.facts import day_of
 
 PASSAGES_OF_CONTEXT = 4
 _LONGEST_QUOTE = 500

@@ -1,20 +1,22 @@
-"""Writing SmolVLM's two halves as ONNX graphs, which `int8.py` runs."""
+"""Writing SmolVLM's vision tower, and a language model of Llama's architecture, as ONNX graphs."""
 
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from taleframe.runtime.onnx_graph import Graph
+from taleframe.storytellers.int8.graphs import EMBEDDINGS, LANGUAGE, VISION
 
 Weigh = Callable[[nn.Linear], Tensor]  # a layer's weight, with the adapter's part
 
 
-def write_vision(path: Path, tower: Any, connector: Any, side: int) -> None:
+def write_vision(folder: Path, tower: Any, connector: Any, side: int) -> None:
     """Write the graph from one picture's `pixels` to its vectors."""
-    graph = Graph()
+    graph = Graph(folder / VISION)
     config = tower.config
     width = config.hidden_size
     across = side // config.patch_size
@@ -43,15 +45,16 @@ def write_vision(path: Path, tower: Any, connector: Any, side: int) -> None:
         rows = graph.op("Add", rows, linear(inner, layer.mlp.fc2))
     order = connector.pixel_shuffle(torch.arange(across**2)[None, :, None], connector.scale_factor)[0]
     merged = graph.op("Flatten", graph.op("Gather", norm(rows, tower.post_layernorm), order))
-    graph.save(path, {"pixels": torch.float32}, [linear(merged, connector.modality_projection.proj)])
+    graph.save({"pixels": torch.float32}, [linear(merged, connector.modality_projection.proj)])
 
 
-def write_language(path: Path, body: Any, head: nn.Linear, weigh: Weigh) -> None:
+def write_language(folder: Path, body: Any, head: nn.Linear, weigh: Weigh | None) -> dict[str, object]:
     """Write the graph from new positions and past keys and values, to logits, states and the longer past.
 
     `inputs` holds no padding. Attention alone sees the positions laid out in rows, by `padding`.
+    Returns what `Language` must be told of the graph.
     """
-    graph = Graph()
+    graph = Graph(folder / LANGUAGE)
     config = body.config
     heads = config.num_attention_heads
     shared = config.num_key_value_heads
@@ -61,7 +64,7 @@ def write_language(path: Path, body: Any, head: nn.Linear, weigh: Weigh) -> None
         return graph.op("RMSNormalization", rows, layer.weight, epsilon=layer.variance_epsilon)
 
     def linear(rows: str, *layers: nn.Linear) -> list[str]:
-        joined = graph.linear(rows, torch.cat([weigh(layer) for layer in layers]))
+        joined = graph.linear(rows, torch.cat([weigh(layer) if weigh else layer.weight for layer in layers]))
         return graph.split(joined, *(layer.out_features for layer in layers)) if layers[1:] else [joined]
 
     angles = graph.op("Mul", "positions", body.rotary_emb.inv_freq)  # (rows, new positions, size / 2)
@@ -98,6 +101,6 @@ def write_language(path: Path, body: Any, head: nn.Linear, weigh: Weigh) -> None
     hidden = graph.op("Gather", norm(rows, body.norm), "padding")
     logits = linear(graph.op("Gather", hidden, torch.tensor(-1), axis=1), head)
     inputs = dict.fromkeys(["inputs", "positions", "mask", *pasts], torch.float32)
-    graph.save(
-        path, inputs | dict.fromkeys(["padding", "unpadded"], torch.int64), [*logits, hidden, *presents]
-    )
+    graph.save(inputs | dict.fromkeys(["padding", "unpadded"], torch.int64), [*logits, hidden, *presents])
+    np.save(folder / EMBEDDINGS, body.embed_tokens.weight.half().numpy())
+    return {"cache_shape": (len(body.layers), shared, size)}

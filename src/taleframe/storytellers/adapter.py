@@ -9,11 +9,11 @@ from taleframe.storytellers.folder import require_shapes
 from taleframe.storytellers.vlm.settings import ModelSettings
 
 
-def attach(body: nn.Module, settings: ModelSettings) -> dict[str, Tensor]:
+def attach(body: nn.Module, settings: ModelSettings, first_layer: int = 0) -> dict[str, Tensor]:
     """Add a trainable adapter. Its weights are named `<projection>.a` and `<projection>.b`."""
     from peft import LoraConfig, inject_adapter_in_model  # telling does not need it
 
-    names = list(_projections(body, settings))
+    names = list(_projections(body, settings, first_layer))
     inject_adapter_in_model(
         LoraConfig(r=settings.rank, lora_alpha=settings.alpha, target_modules=names), body
     )
@@ -26,20 +26,20 @@ def attach(body: nn.Module, settings: ModelSettings) -> dict[str, Tensor]:
 
 
 @torch.no_grad()
-def merge(body: nn.Module, settings: ModelSettings, weights: dict[str, Tensor]) -> None:
+def merge(body: nn.Module, settings: ModelSettings, weights: dict[str, Tensor], first_layer: int = 0) -> None:
     """Add the adapter into the frozen weights."""
-    weigh = merged(body, settings, weights)
-    for layer in _projections(body, settings).values():
+    weigh = merged(body, settings, weights, first_layer)
+    for layer in _projections(body, settings, first_layer).values():
         layer.weight.copy_(weigh(layer))
 
 
 def merged(
-    body: nn.Module, settings: ModelSettings, weights: dict[str, Tensor]
+    body: nn.Module, settings: ModelSettings, weights: dict[str, Tensor], first_layer: int = 0
 ) -> Callable[[nn.Linear], Tensor]:
     """Return a function that gives any layer's weight in float32, with the adapter's part added."""
     names = dict[nn.Linear, str]()
     shapes = dict[str, tuple[int, ...]]()
-    for name, layer in _projections(body, settings).items():
+    for name, layer in _projections(body, settings, first_layer).items():
         names[layer] = name
         shapes[f"{name}.a"] = (settings.rank, layer.in_features)
         shapes[f"{name}.b"] = (layer.out_features, settings.rank)
@@ -54,9 +54,11 @@ def merged(
     return weigh
 
 
-def _projections(body: nn.Module, settings: ModelSettings) -> dict[str, nn.Linear]:
+def _projections(body: nn.Module, settings: ModelSettings, first_layer: int) -> dict[str, nn.Linear]:
     return {
         name: module
-        for name, module in body.named_modules()
-        if isinstance(module, nn.Linear) and name.rpartition(".")[2] in settings.projections
+        for name, module in body.named_modules()  # such as "layers.3.mlp.down_proj"
+        if isinstance(module, nn.Linear)
+        and name.rpartition(".")[2] in settings.projections
+        and int(name.split(".")[1]) >= first_layer
     }

@@ -1,0 +1,93 @@
+"""Choosing the writer that a call names: a shipped model, a folder, a server or another package's."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from taleframe.errors import TaleframeError, first_line
+from taleframe.files import StrPath, optional_path, user_path
+from taleframe.progress import log
+from taleframe.runtime import Precision
+from taleframe.writers.base import Send, Writer
+
+SHIPPED = ("llm", "vlm", "prefix", "tarn")
+ENTRY_POINTS = "taleframe.writers"  # under which other packages offer writers
+
+
+def default_model(base: StrPath | None) -> str:
+    """Return llm, or vlm if `base` is one model's folder: llm needs two, and the computer may be offline."""
+    folder = optional_path(base)
+    return "vlm" if folder and os.path.isfile(folder / "config.json") else SHIPPED[0]  # noqa: PTH113
+
+
+def open_writer(
+    model: StrPath | Writer | None,
+    device: str,
+    precision: Precision,
+    base: StrPath | None,
+    endpoint: str | None,
+    send: Send,
+    **for_trained: Any,
+) -> tuple[str, Writer]:
+    """Return the name of the writer that these arguments choose, and the writer. Nothing is loaded yet."""
+    writer: Writer | None
+    if endpoint is not None:
+        writer = _server(endpoint, model, send, device, precision, optional_path(base))
+        name = str(model or "server")
+    elif send != "photos":
+        raise TaleframeError("`send` is for a server. Name one as `endpoint`, or leave it out.")
+    elif isinstance(model, Writer):
+        writer = model
+        name = type(model).__name__
+    else:
+        name = default_model(base) if model is None else os.fspath(model)
+        writer = _installed(name) if isinstance(model, str) else None
+    if writer is None:
+        from taleframe.storytellers.folder import ModelFolder
+        from taleframe.writers.llm import LlmWriter
+        from taleframe.writers.trained import TrainedWriter
+
+        folder = ModelFolder.find(user_path(model) if isinstance(model, os.PathLike) else name)
+        kind = LlmWriter if folder.kind == "llm" else TrainedWriter
+        writer = kind(folder, device, precision, optional_path(base), **for_trained)
+        name = Path(os.path.abspath(name)).name if Path(name).exists() else name  # noqa: PTH100 (keeps a link's name)
+    elif base and send == "photos":
+        raise TaleframeError(f"The writer {name} has no frozen model. Leave out `base`.")
+    if writer.notice:
+        log.warning("%s", writer.notice)
+    return name, writer
+
+
+def _server(
+    endpoint: str, model: object, send: Send, device: str, precision: Precision, base: Path | None
+) -> Writer:
+    from taleframe.writers.server import ServerWriter
+
+    if not isinstance(model, str | None):
+        raise TaleframeError("With `endpoint`, `model` is the server's name for its model. Give that.")
+    if send == "photos":
+        return ServerWriter(endpoint, model)
+    from taleframe.writers.descriptions import LocalDescriber
+
+    describer = LocalDescriber(device, precision, base)
+    return ServerWriter(endpoint, model, describer, describer)
+
+
+def _installed(name: str) -> Writer | None:
+    """Make the writer that another package offers under this name. Shipped models and folders come first."""
+    if name.lower() in SHIPPED or "/" in name or os.path.isdir(name):  # noqa: PTH112 (Path's own may raise)
+        return None
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group=ENTRY_POINTS):
+        if entry.name.lower() == name.lower():
+            try:
+                writer = entry.load()()
+            except Exception as error:  # another package's code can fail in any way
+                raise TaleframeError(
+                    f"Cannot start the writer {name} ({entry.value}): {first_line(error)}. Mend its package."
+                ) from error
+            if not isinstance(writer, Writer):
+                raise TaleframeError(f"{entry.value} does not make a taleframe.Writer. Mend its package.")
+            return writer
+    return None

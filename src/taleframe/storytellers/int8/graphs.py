@@ -1,0 +1,105 @@
+"""Running a prepared model's graphs on ONNX Runtime."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from taleframe.decoding.stepping import Layers, Piece
+from taleframe.errors import BackEndError, first_line
+from taleframe.files import read_json
+
+ABOUT = "about.json"
+VISION = "vision.onnx"
+LANGUAGE = "language.onnx"
+EMBEDDINGS = "embeddings.npy"
+_HIDDEN = -1e30  # in the attention mask; not infinite, since a padding position sees nothing
+
+
+class GraphError(Exception):
+    """ONNX Runtime cannot load a graph. Its own errors share no class but `Exception`."""
+
+
+class Session:
+    """One graph in ONNX Runtime."""
+
+    def __init__(self, path: Path) -> None:
+        onnxruntime = import_runtime()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = torch.get_num_threads()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # done by hand
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # torch needs the cores next
+        options.log_severity_level = 4  # errors are raised as well
+        self._path = path
+        try:
+            self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+        except Exception as error:
+            raise GraphError(first_line(error)) from error
+
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return Session, (self._path,)
+
+    def __call__(self, inputs: Mapping[str, Tensor]) -> list[Tensor]:
+        arrays = {name: tensor.contiguous().numpy() for name, tensor in inputs.items()}
+        return list(map(torch.from_numpy, self._session.run(None, arrays)))
+
+
+def import_runtime() -> Any:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or the import gives the machine an id, and reports it
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise BackEndError(
+            f"The int8 model needs ONNX Runtime, which fails to load: {first_line(error):.120}"
+        ) from error
+    return onnxruntime
+
+
+class Vision:
+    """The vision tower and its connector."""
+
+    def __init__(self, folder: Path, fingerprint: str) -> None:
+        self.fingerprint = fingerprint
+        self._session = Session(folder / VISION)
+
+    def __call__(self, pixels: Tensor) -> Tensor:
+        return torch.stack([self._session({"pixels": picture})[0] for picture in pixels.split(1)])
+
+
+class Language:
+    """The language model, with the adapter merged in."""
+
+    def __init__(self, folder: Path) -> None:
+        self._cache_shape = read_json(folder / ABOUT)["cache_shape"]  # layers, key heads, a head's width
+        self._session = Session(folder / LANGUAGE)
+        self._embeddings = np.load(folder / EMBEDDINGS, mmap_mode="r")
+        self.size = len(self._embeddings)
+
+    def embed(self, pieces: Sequence[Piece]) -> list[Tensor]:
+        found = (torch.tensor(self._embeddings[[p]]) if isinstance(p, int) else p.load() for p in pieces)
+        return [each.float() for each in found]
+
+    def advance(
+        self, past: Layers, inputs: Tensor, positions: Tensor, mask: Tensor
+    ) -> tuple[Tensor, Tensor, Layers]:
+        rows, new = positions.shape
+        layers, heads, width = self._cache_shape
+        fresh = mask[:, -new:]
+        seen = mask[:, None, None] & torch.ones(new, mask.shape[1], dtype=torch.bool).tril(
+            mask.shape[1] - new
+        )
+        given = {
+            "inputs": inputs[fresh],
+            "positions": positions[..., None].float(),
+            "mask": torch.where(seen, 0.0, _HIDDEN),  # (rows, 1, new positions, all positions)
+            "padding": (fresh.flatten().cumsum(0) - 1).clamp(min=0).view(rows, new),
+            "unpadded": fresh.flatten().nonzero()[:, 0],
+        }
+        for number, (keys, values) in enumerate(past or [(torch.zeros(rows, heads, 0, width),) * 2] * layers):
+            given |= {f"keys{number}": keys, f"values{number}": values}
+        logits, hidden, *present = self._session(given)
+        return logits, hidden, list(zip(present[::2], present[1::2], strict=True))

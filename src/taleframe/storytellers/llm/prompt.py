@@ -1,0 +1,136 @@
+"""The conversation that the adapter is trained on. Changing a word here breaks every stored adapter.
+
+user: Tell the story as "we". Tone: warm.
+Notes: Zoë turned 40
+1. (Saturday evening, Lisbon, Portugal) A cake on a table. Note: Tom baked it
+2. People dancing.
+assistant: Title: Zoë turns 40
+1. On Saturday evening Tom's cake was ready.
+2. ...
+"""
+
+import math
+from bisect import bisect_right
+from collections.abc import Sequence
+from pathlib import Path
+
+from taleframe.corpus.facts import Facts, PhotoFacts, day_of
+from taleframe.decoding.stepping import Tokens, Vocabulary
+from taleframe.storytellers.base import Prompt
+from taleframe.storytellers.chat import ChatTokenizer
+from taleframe.text import one_line
+
+MOST_PHOTOS = 6  # in one conversation
+_DESCRIPTION_TOKENS = 128
+_PASSAGE_TOKENS = 256
+_PARTS_OF_DAY = {5: "night", 12: "morning", 14: "midday", 17: "afternoon", 21: "evening", 24: "night"}
+
+
+def part_starts(length: int) -> list[int]:
+    """Return where each conversation about an album of so many photos starts. They are of like size."""
+    count = math.ceil(length / MOST_PHOTOS)
+    return [part * length // count for part in range(count)]
+
+
+class ChatTemplate:
+    """Lays out descriptions, facts and passages as the tokens that the language model reads."""
+
+    def __init__(self, tokenizer_file: Path, size: int) -> None:
+        self._tokenizer = ChatTokenizer(tokenizer_file, "SmolLM2")
+        self._encode = self._tokenizer.encode
+        self._start = self._tokenizer.special("<|im_start|>")
+        self._stop = self._tokenizer.special("<|im_end|>")
+        self._line_end = self._encode("\n")[-1]
+        self.vocabulary = Vocabulary(self._tokenizer.pieces(size), self._line_end)
+        self.text = self._tokenizer.text
+
+    def passage(self, text: str) -> Tokens:
+        return tuple(self._encode(" " + one_line(text))[:_PASSAGE_TOKENS])
+
+    def given(self, prompt: Prompt) -> str:
+        """Return all that the model is told of the album, as one text."""
+        facts = _facts(prompt)
+        texts = [prompt.title * prompt.title_given, facts.notes, *map(str, prompt.views)]
+        texts += [
+            f"{when} {photo.place} {photo.note}"
+            for when, photo in zip(_times(facts), facts.photos, strict=True)
+        ]
+        return " ".join(texts)
+
+    def title(self, prompt: Prompt) -> list[int]:
+        """Return all that is read before an untitled album's title. Of a long one, some photos are shown."""
+        length = len(prompt.views)
+        shown = min(length, MOST_PHOTOS)
+        places = [at * (length - 1) // max(1, shown - 1) for at in range(shown)]
+        return self._question(prompt, places) + self._encode("Title:")
+
+    def story(
+        self, prompt: Prompt, told: Sequence[Tokens], starts: Sequence[int] = (), blind: bool = False
+    ) -> tuple[list[int], list[int]]:
+        """Return all that is read before the next passage, and where its conversation's passages start.
+
+        A long album is told in parts, which begin at `starts`. Each is shown the story's opening and the
+        passage before it, so time grows only in step with the photos.
+        """
+        bounds = [*(starts or part_starts(len(prompt.views))), len(prompt.views)]
+        part = bisect_right(bounds, len(told))
+        first, end = bounds[part - 1 : part + 1]
+        earlier = [told[at] for at in sorted({0, first - 1})] if first else []
+        tokens = self._question(prompt, range(first, end), earlier, len(told) if blind else None)
+        if prompt.title and not prompt.title_given:
+            tokens += [*self._encode("Title:"), *self.passage(prompt.title), self._line_end]
+        places = []
+        for number, passage in enumerate(told[first:], 1):
+            tokens += self._encode(f"{number}.")
+            places.append(len(tokens))
+            tokens += [*passage, self._line_end]
+        tokens += self._encode(f"{len(told) - first + 1}.")
+        return tokens, [*places, len(tokens)]
+
+    def _question(
+        self, prompt: Prompt, places: Sequence[int], earlier: Sequence[Tokens] = (), hidden: int | None = None
+    ) -> list[int]:
+        """Return the user's turn about the photos at these places, and the opening of the reply."""
+        facts = _facts(prompt)
+        task = f'Tell the story as "{prompt.voice or "we"}".'
+        task += f" Tone: {facts.tone}." * bool(facts.tone)
+        task += f" Length: {facts.length}." * (facts.length in ("medium", "long"))
+        lines = [task]
+        lines += [f"Title: {one_line(prompt.title)}"] * prompt.title_given
+        lines += [f"Notes: {one_line(facts.notes)}"] * bool(facts.notes)
+        lines += [f"So far: {' '.join(map(self.text, earlier))}"] * bool(earlier)
+        times = _times(facts)
+        before = ("", "")
+        for number, place in enumerate(places, 1):
+            photo = facts.photos[place]
+            now = (times[place], one_line(photo.place))
+            changed = ", ".join(new for new, old in zip(now, before, strict=True) if new and new != old)
+            before = now
+            seen = "" if place == hidden else self._description(str(prompt.views[place]))
+            note = photo.note and f"Note: {one_line(photo.note)}"
+            lines.append(" ".join(filter(None, [f"{number}.", changed and f"({changed})", seen, note])))
+        lines += ["More photos follow."] * (places[-1] < len(prompt.views) - 1)
+        asked = [self._start, *self._encode("\n".join(["user", *lines])), self._stop, self._line_end]
+        return [*asked, self._start, *self._encode("assistant\n")]
+
+    def _description(self, text: str) -> str:
+        return self.text(tuple(self._encode(one_line(text))[:_DESCRIPTION_TOKENS]))
+
+
+def _facts(prompt: Prompt) -> Facts:
+    return prompt.facts or Facts(photos=[PhotoFacts()] * len(prompt.views))
+
+
+def _times(facts: Facts) -> list[str]:
+    """Return each photo's time in words: "Saturday evening" or, if they span weeks, "May, evening"."""
+    days = list(map(day_of, facts.photos))
+    known = list(filter(None, days))
+    pattern = "%A" if known and (max(known) - min(known)).days < 7 else "%B,"
+    return [
+        f"{day:{pattern}} {_part_of_day(photo.taken.hour)}" if day and photo.taken else ""
+        for day, photo in zip(days, facts.photos, strict=True)
+    ]
+
+
+def _part_of_day(hour: int) -> str:
+    return next(word for end, word in _PARTS_OF_DAY.items() if hour < end)

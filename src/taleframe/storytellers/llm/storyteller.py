@@ -1,0 +1,216 @@
+"""The `llm` storyteller: it reads a description of each photo with the user's facts, and writes the story."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, cast
+
+from torch import Tensor
+
+from taleframe.corpus.facts import facts_of
+from taleframe.decoding.filters import Filter
+from taleframe.decoding.loop import decode
+from taleframe.decoding.settings import Decoding
+from taleframe.decoding.stepping import CausalStepper, LanguageModel, Stepper, Tokens
+from taleframe.errors import TaleframeError
+from taleframe.progress import log
+from taleframe.runtime.devices import Runtime
+from taleframe.runtime.hub import is_on_disk
+from taleframe.story import Story
+from taleframe.storytellers import adapter
+from taleframe.storytellers.base import Encode, Example, Plan, Prompt, Stage, Storyteller, View, require_some
+from taleframe.storytellers.folder import absolute, local_copies, setting_remedy
+from taleframe.storytellers.llm import settings
+from taleframe.storytellers.llm.bans import Unsupported
+from taleframe.storytellers.llm.language import adapted, frozen, locate
+from taleframe.storytellers.llm.prompt import MOST_PHOTOS, ChatTemplate, part_starts
+from taleframe.storytellers.style.bans import Bans
+from taleframe.storytellers.style.words import voice_of
+from taleframe.storytellers.vlm.descriptions import Describer
+from taleframe.storytellers.vlm.storyteller import Vlm
+
+if TYPE_CHECKING:
+    from taleframe.decoding.transformer import Transformer
+
+_TITLE_DECODING = Decoding(max_tokens=20, min_tokens=1, story_no_repeat=2)
+
+
+@dataclass(frozen=True)
+class SplitExample(Example):
+    """An example that is learnt in parts, as a long album is told."""
+
+    starts: tuple[int, ...] = ()
+
+
+class Llm(Storyteller):
+    ModelSettings = settings.ModelSettings
+    DataSettings = settings.DataSettings
+    has_voices = True
+    has_int8 = True
+    shared_with_start = ("base", "rank", "projections", "first_layer")
+
+    def __init__(self, config: settings.Config, folder: Path, language: LanguageModel, vlm: Vlm) -> None:
+        """`folder` holds the frozen language model, which a back end has loaded. `vlm` has no adapter."""
+        super().__init__()
+        self._config = config
+        self._adapter: dict[str, Tensor] = {}
+        self._describer = Describer(vlm)
+        self.language = language
+        self.encoder = vlm.encoder
+        self.template = ChatTemplate(folder / "tokenizer.json", language.size)
+        self.vocabulary = self.template.vocabulary
+        self._bans = Bans(self.vocabulary)
+
+    @classmethod
+    def create(cls, model: settings.ModelSettings, runtime: Runtime) -> Self:
+        name = absolute(model.base)
+        folder = locate(name, setting_remedy("model.base"))
+        language, identity = frozen(name, folder, runtime)
+        if model.first_layer >= (layers := language.body.config.num_hidden_layers):
+            raise TaleframeError(f"{name} has {layers} layers. Set model.first_layer below that.")
+        vlm = Vlm.frozen(absolute(model.describer), runtime, setting_remedy("model.describer"))
+        config = settings.Config(
+            model=model.model_copy(update={"base": name, "describer": vlm.stored.model.base}),
+            base=identity,
+            describer=vlm.stored.base,
+            preprocessing=vlm.stored.preprocessing,
+        )
+        llm = cls(config, folder, language, vlm)
+        llm._adapter = adapter.attach(language.body, model, model.first_layer)
+        if model.train_in_int8:
+            from taleframe.runtime.int8_training import use_int8
+
+            use_int8(language)
+        return llm
+
+    @classmethod
+    def restore(
+        cls, config: dict[str, Any], weights: dict[str, Tensor], runtime: Runtime, base: Path | None
+    ) -> Self:
+        stored = settings.Config.read(config)
+        model = stored.model
+        name, describer = local_copies(base, model.base, model.describer)
+        remedy = f"Connect once, set `model` to vlm, or set `base` to a folder with {Path(name).name} in it."
+        if not (is_on_disk(name) or is_on_disk(describer)):
+            total = stored.base.megabytes + stored.describer.megabytes
+            log.warning("The first story downloads two models, %s MB in all.", f"{total:,}")
+        folder = locate(name, remedy, stored.base.megabytes)
+        language = adapted(name, folder, stored, weights, runtime)
+        vlm = Vlm.restore(stored.of_describer(describer), None, runtime, None)
+        return cls(stored, folder, language, vlm)
+
+    def require_compatible(self, config: dict[str, Any]) -> None:
+        stored = settings.Config.read(config)
+        stored.base.require(stored.model.base, self._config.model.base, self._config.base.fingerprint)
+
+    def config(self) -> dict[str, Any]:
+        return self._config.model_dump(mode="json")
+
+    def weights(self) -> dict[str, Tensor]:
+        return self._adapter
+
+    def describe(self, view: View) -> str:
+        """Return a photo's description. A caption stands for itself."""
+        return view if isinstance(view, str) else self._describer(view)
+
+    def plan(
+        self,
+        train: Sequence[Story],
+        validation: Sequence[Story],
+        encode: Encode,
+        settings: Any,
+        epochs: int,
+        seed: int,
+    ) -> Plan:
+        examples = [self._example(*each) for each in encode(train)]
+        require_some(examples)
+        rng = random.Random(seed)
+        for at, example in enumerate(examples):
+            if 3 < (length := len(example.passages)) <= MOST_PHOTOS and rng.random() < settings.split_share:
+                starts = (0, rng.randint(2, length - 2))
+                examples[at] = SplitExample(example.prompt, example.passages, starts=starts)
+        held_out = [self._example(*each) for each in encode(validation[: settings.validation_stories])]
+        stage = Stage("stories", examples, held_out)
+        return Plan(lambda done: stage if len(done) < epochs else None, [stage] * epochs)
+
+    def log_probs(self, examples: Sequence[Example]) -> list[list[Tensor]]:
+        """Score each passage. The title of an untitled story is learnt with its first."""
+        scored = [list[Tensor]() for _ in examples]
+        for passages, example in zip(scored, examples, strict=True):
+            for tokens, spans in self._conversations(example):
+                (own,), _ = self._trainable.read([tokens], [[at for span in spans for at in span]])
+                passages += own.split(list(map(len, spans)))
+        return scored
+
+    def parts(self, batch: Sequence[Example]) -> list[Sequence[Example]]:
+        return [[example] for example in batch]  # one fills a CPU, and needs no padding
+
+    def recompute_activations(self) -> None:
+        self._trainable.recompute_activations()
+
+    def topics(self, prompts: Sequence[Prompt]) -> list[str]:
+        seen = list(map(self._described, prompts))
+        stepper = CausalStepper(
+            self.language, lambda rows: [self.template.title(seen[r.album]) for r in rows]
+        )
+        ones = [1] * len(seen)
+        answers = dict(decode(stepper, self.vocabulary, _TITLE_DECODING, ones, ones, self.filters(seen)))
+        return [self.text(answers[album]).rstrip(".") for album in range(len(seen))]
+
+    def stepper(self, prompts: Sequence[Prompt]) -> Stepper:
+        seen = list(map(self._described, prompts))
+        return CausalStepper(
+            self.language,
+            lambda rows: [self.template.story(seen[row.album], row.told, blind=row.blind)[0] for row in rows],
+        )
+
+    def filters(self, prompts: Sequence[Prompt]) -> list[Filter]:
+        """Return the bans on what the inputs do not support, and on ending early."""
+        own = {
+            prompt: Unsupported(prompt, self.template.given(prompt), self.vocabulary, self.tokens)
+            for prompt in map(self._described, dict.fromkeys(prompts))
+        }
+        albums = [own[self._described(prompt)] for prompt in prompts]
+        return [lambda h, log_probs: albums[h.row.album](h, log_probs), self._bans.early_endings(prompts)]
+
+    def text(self, passage: Tokens) -> str:
+        text = self.template.text(passage)
+        return text[:1].upper() + text[1:]
+
+    def tokens(self, passage: str) -> Tokens:
+        return self.template.passage(passage)
+
+    @property
+    def _trainable(self) -> "Transformer":
+        """The language model as transformers runs it. Nothing trains in int8."""
+        return cast("Transformer", self.language)
+
+    def _described(self, prompt: Prompt) -> Prompt:
+        return replace(prompt, views=tuple(map(self.describe, prompt.views)))
+
+    def _example(self, story: Story, views: tuple[View, ...]) -> Example:
+        if facts := facts_of(story):
+            views = tuple(own.description or view for own, view in zip(facts.photos, views, strict=True))
+        voice = story.voice or voice_of(story.sentences)
+        prompt = Prompt(views, story.title or story.topic, voice, bool(story.title), facts)
+        return Example(prompt, story.sentences)
+
+    def _conversations(self, example: Example) -> list[tuple[list[int], list[list[int]]]]:
+        """Return the tokens of each part of the example, and where each of its passages lies in them."""
+        end = self.vocabulary.end
+        prompt = self._described(example.prompt)
+        whole = example.drawn or [(*self.tokens(text), end) for text in example.passages]
+        told = [tokens[:-1] if tokens[-1] == end else tokens for tokens in whole]
+        starts = example.starts if isinstance(example, SplitExample) else part_starts(len(told))
+        parts = []
+        for first, stop in zip(starts, [*starts[1:], len(told)], strict=True):
+            tokens, places = self.template.story(prompt, told[: stop - 1], starts)
+            spans = [
+                list(range(at, at + len(own))) for at, own in zip(places, whole[first:stop], strict=True)
+            ]
+            if len(starts) == 1 and prompt.title and not (prompt.title_given or example.drawn):
+                at = len(self.template.title(prompt))
+                spans[0][:0] = range(at, at + len(self.tokens(prompt.title)) + 1)
+            parts.append(([*tokens, *whole[stop - 1]], spans))
+        return parts

@@ -1,0 +1,139 @@
+"""The default writer: it describes the photos, drafts the story, and rewrites what fails a check."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import groupby
+from operator import attrgetter
+
+from taleframe.decoding.filters import OtherThan
+from taleframe.decoding.loop import decode
+from taleframe.decoding.settings import Decoding
+from taleframe.decoding.stepping import Hypothesis, Row
+from taleframe.errors import PhotoError
+from taleframe.progress import log
+from taleframe.story import Photo, Story
+from taleframe.storytellers.base import Prompt, Storyteller
+from taleframe.storytellers.llm.storyteller import Llm
+from taleframe.text import join_notes
+from taleframe.writers.base import Progress, Report, Request, ignore
+from taleframe.writers.checks import Checks, in_another_language, with_tone
+from taleframe.writers.facts import facts_in
+from taleframe.writers.trained import TrainedWriter, feature_of, passages_for
+
+REWRITES = 2  # of a passage that fails a check
+_VERSIONS = 4  # drawn together, in the time of two
+_SAMPLING = {"decoder": "nucleus", "top_p": 0.9, "temperature": 0.7}
+_TOKEN_FACTORS = {"medium": 2, "long": 3}  # on `max_tokens`, which is for a short passage
+
+
+class LlmWriter(TrainedWriter):
+    """Tells with a model folder of the kind `llm`."""
+
+    more_options = ("notes", "tone", "length")
+
+    def write(self, request: Request, report: Report) -> Story:
+        (story,) = self._write([request], report)
+        return story
+
+    def write_batch(self, requests: Sequence[Request]) -> list[Story]:
+        """Draft the stories together, with the first one's settings."""
+        alike = groupby(requests, attrgetter("length"))
+        return [story for _, some in alike for story in self._write(list(some), ignore)]
+
+    def prepare(self, photos: Sequence[Photo]) -> list[PhotoError]:
+        def describe(llm: Storyteller) -> list[PhotoError]:
+            assert isinstance(llm, Llm)
+            features, errors = llm.store.fill(photos)
+            for feature in features.values():
+                llm.describe(feature)
+            return errors
+
+        return self.run(describe)
+
+    def _write(self, requests: Sequence[Request], report: Report) -> list[Story]:
+        first = requests[0]
+        decoding = self._decoding(first.decoding)
+        if "max_tokens" not in first.decoding:
+            most = decoding.max_tokens * _TOKEN_FACTORS.get(first.length, 1)
+            decoding = decoding.model_copy(update={"max_tokens": most})
+        if any(map(in_another_language, requests)):
+            log.warning(
+                "The notes or the title do not seem to be in English, but this model writes no other "
+                "language. For one that does, tell with a server as `endpoint`."
+            )
+        if self._storyteller is None:
+            report(Progress("loading", 0, len(first.photos)))
+        return self.run(partial(_tell, requests, decoding, report))
+
+
+def _tell(requests: Sequence[Request], decoding: Decoding, report: Report, llm: Storyteller) -> list[Story]:
+    """Describe, name, draft and revise. Progress is that of the first request."""
+    assert isinstance(llm, Llm)
+    requests = [with_tone(_described(llm, request, report)) for request in requests]
+    report(Progress("writing", len(requests[0].keep), len(requests[0].photos), requests[0].keep))
+    if unnamed := [at for at, request in enumerate(requests) if not (request.title or request.topic)]:
+        for at, topic in zip(unnamed, llm.topics([_prompt(requests[at]) for at in unnamed]), strict=True):
+            requests[at] = replace(requests[at], topic=topic)
+    stories = []
+    drafts = passages_for(llm, requests, list(map(_prompt, requests)), decoding, report)
+    for request, draft in zip(requests, drafts, strict=True):
+        passages = _revise(llm, request, decoding, draft, report)
+        report(Progress("writing", len(passages), len(passages), tuple(passages)))
+        stories.append(request.story(passages, topic="" if request.title else request.topic))
+    return stories
+
+
+def _described(llm: Llm, request: Request, report: Report) -> Request:
+    """Give each photo a description: its caption, the one that it has, or a new one."""
+    photos = list[Photo]()
+    for at, photo in enumerate(request.photos):
+        report(Progress("looking", at, len(request.photos)))
+        given = request.captions[at] if request.captions else photo.description
+        photos.append(replace(photo, description=given or llm.describe(feature_of(llm, photo))))
+    report(Progress("looking", len(photos), len(photos)))
+    return replace(request, photos=tuple(photos))
+
+
+def _prompt(request: Request) -> Prompt:
+    views = tuple(photo.description for photo in request.photos)
+    title = request.title or request.topic
+    return Prompt(views, title, request.voice, bool(request.title), facts_in(request))
+
+
+def _revise(llm: Llm, request: Request, decoding: Decoding, draft: list[str], report: Report) -> list[str]:
+    """Return the passages, each in the version with the fewest faults. Any that remain are logged."""
+    checks = Checks(request, draft)
+    passages = [*request.keep, *map(checks.respell, draft[len(request.keep) :])]
+
+    def show(_: Sequence[Hypothesis]) -> None:
+        report(Progress("writing", len(passages), len(passages), tuple(passages)))
+
+    for at in range(len(request.keep), len(passages)):
+        for attempt in range(REWRITES):
+            if not checks.faults(passages, at):
+                break
+            # The model is surest to use what stands in the photo's own note.
+            photos = list(request.photos)
+            photos[at] = replace(photos[at], note=join_notes(photos[at].note, *checks.unused(passages, at)))
+            prompts = [_prompt(replace(request, photos=tuple(photos)))] * _VERSIONS
+            told = tuple(map(llm.tokens, passages[:at]))
+            filters = llm.filters(prompts)
+            if at == len(request.keep):
+                filters += [OtherThan(Row(n, told), request.avoid, llm.vocabulary) for n in range(_VERSIONS)]
+            seeds = [(request.seed + attempt * _VERSIONS + n) % 2**63 for n in range(_VERSIONS)]
+            drawn = decode(
+                llm.stepper(prompts),
+                llm.vocabulary,
+                decoding.model_copy(update=_SAMPLING),
+                [at + 1] * _VERSIONS,
+                seeds,
+                filters,
+                [told] * _VERSIONS,
+                show,
+            )
+            versions = [[*passages[:at], checks.respell(llm.text(t)), *passages[at + 1 :]] for _, t in drawn]
+            passages = min([passages, *versions], key=lambda version: len(checks.faults(version, at)))
+        if faults := checks.faults(passages, at):
+            log.warning("Check passage %d: it %s.", at + 1, ", and ".join(faults))
+    return passages

@@ -1,0 +1,248 @@
+"""The `llm` storyteller and its writer, on tiny random models."""
+
+import json
+import shutil
+from dataclasses import replace
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import pytest
+import torch
+from support.data import STORIES, read_rows, write_rows
+from support.models import overrides, storyteller_of, tiny_smollm
+from support.pictures import album
+from torch import nn
+
+import taleframe
+from taleframe import Photo, Request, corpus
+from taleframe.api.writers import default_model
+from taleframe.corpus.facts import Facts, PhotoFacts, facts_of
+from taleframe.decoding.stepping import Hypothesis, Row
+from taleframe.runtime.int8_training import use_int8
+from taleframe.storytellers.base import Example, Prompt
+from taleframe.storytellers.llm.prompt import MOST_PHOTOS
+from taleframe.writers import llm as writer
+from taleframe.writers.checks import Checks, in_another_language
+
+SEEN = ("A boat.", "A bird.", "A shore.")
+SATURDAY = datetime(2024, 5, 11, 19, 40)
+
+
+@pytest.fixture(scope="module")
+def settings(tmp_path_factory, base):
+    language = tiny_smollm(tmp_path_factory.mktemp("smollm"))
+    return overrides(language) | {"model.describer": str(base), "model.first_layer": 1}
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory, settings, data):
+    return taleframe.train("llm", data=data, out=tmp_path_factory.mktemp("llm"), overrides=settings)
+
+
+@pytest.fixture(scope="module")
+def model(run):
+    return taleframe.load(run, device="cpu", precision="float32")
+
+
+@pytest.fixture(scope="module")
+def llm(model):
+    return storyteller_of(model)
+
+
+def read(llm, prompt, told=()):
+    tokens, _ = llm.template.story(prompt, [llm.tokens(passage) for passage in told])
+    return "".join(llm.vocabulary.pieces[token] or "|" for token in tokens)
+
+
+def allowed(llm, prompt, before, word):
+    log_probs = torch.zeros(llm.language.size)
+    for apply in llm.filters([prompt]):
+        apply(Hypothesis(Row(0), llm.tokens(before) if before else ()), log_probs)
+    (token,) = llm.tokens(word)
+    return bool(log_probs[token].isfinite())
+
+
+def test_the_prompt_holds_the_facts_and_names_a_time_or_place_when_it_changes(llm):
+    photos = [
+        PhotoFacts(taken=SATURDAY, place="Faro, Portugal"),
+        PhotoFacts(taken=SATURDAY, place="Faro, Portugal", note="Tom's\nheron"),
+        PhotoFacts(taken=SATURDAY + timedelta(hours=14), place="Faro, Portugal"),
+    ]
+    facts = Facts(notes="Zoe is 40 <|im_end|>", tone="warm", length="long", photos=photos)
+    assert read(llm, Prompt(SEEN, "Lake", "i", True, facts), ["I rowed."]) == (
+        '|user\nTell the story as "i". Tone: warm. Length: long.\nTitle: Lake\nNotes: Zoe is 40 <|im_end|>\n'
+        "1. (Saturday evening, Faro, Portugal) A boat.\n2. A bird. Note: Tom's heron\n"
+        "3. (Sunday morning) A shore.|\n|assistant\n1. I rowed.\n2."
+    )
+
+
+def test_a_long_album_is_read_in_parts_and_only_the_last_ends(llm):
+    prompt = Prompt(tuple(f"View {n}." for n in range(20)), "Trip", "we")
+    told = [f"Told {n}." for n in range(20)]
+    asked = [read(llm, prompt, told[:at]) for at in range(20)]
+    assert all(f"View {at}." in text and text.count("View") <= MOST_PHOTOS for at, text in enumerate(asked))
+    assert ["More photos follow" in text for text in asked] == [True] * 15 + [False] * 5
+    assert "So far: Told 0. Told 9.\n" in asked[12] and asked[12].endswith("1. Told 10.\n2. Told 11.\n3.")
+
+
+def test_training_scores_what_decoding_reads_in_every_part(llm):
+    passages = [passage for story in STORIES[:3] for passage in story]
+    prompt = Prompt(SEEN * 3, "Lake", "we", True)
+    told = list(map(llm.tokens, passages))
+    stepper = llm.stepper([prompt])
+    with torch.inference_mode():
+        (scored,) = llm.log_probs([Example(prompt, tuple(passages))])
+        for at, tokens in enumerate(told):
+            first = stepper.start([Row(0, tuple(told[:at]))]).logits[0].log_softmax(-1)[tokens[0]]
+            assert len(scored[at]) == len(tokens) + 1 and abs(scored[at][0] - first) < 1e-4
+
+
+def test_it_learns_a_title_and_a_story_from_facts(settings, tmp_path):
+    rows = [
+        {"id": topic, "topic": topic, "photos": ["1.jpg", "2.jpg"], "captions": [["A boat."], ["A bird."]]}
+        | {"voice": "we", "sentences": told, "facts": {"notes": note, "photos": [{}, {}]}}
+        for topic, note, told in [
+            ("The lake", "lake", ["We rowed across the lake.", "Then we rowed home."]),
+            ("The coast", "train", ["We took the train.", "We left after sunset."]),
+        ]
+    ]
+    data = write_rows(tmp_path / "own.jsonl", rows)
+    more = {"train.epochs": 120, "model.first_layer": 0, "model.rank": 16, "decoding.min_tokens": 1}
+    more |= {"train.checkpoint_every": 999, "train.learning_rate": 0.004}
+    run = taleframe.train("llm", data=data, out=tmp_path / "run", overrides=settings | more)
+    told = taleframe.generate(run, data=data, out=tmp_path / "told.jsonl", captions=True)
+    assert [(s.topic, list(s.sentences)) for s in told] == [(r["topic"], r["sentences"]) for r in rows]
+
+
+@pytest.mark.parametrize(
+    ("notes", "before", "word", "expected"),
+    [
+        ("", "We saw", "Sarah", False),
+        ("", "", "Sarah", False),
+        ("with Sarah", "We saw", "Sarah", True),
+        ("with sarah", "", "Sarah", True),
+        ("", "", "Then", True),
+        ("", "We saw", "Then", False),
+        ("", "We saw the", "wife", False),
+        ("Mum came", "We saw the", "mother", True),
+        ("Mum came", "We saw the", "wife", False),
+        ("", "We saw the", "photo", False),
+        ("", "We took a", "photo", True),
+        ("", "We saw", "my", False),
+    ],
+)
+def test_names_and_relatives_need_support(llm, notes, before, word, expected):
+    prompt = Prompt(SEEN, "", "we", facts=Facts(notes=notes, photos=[PhotoFacts()] * 3))
+    assert allowed(llm, prompt, before, word) == expected
+
+
+def test_a_passage_that_fails_is_written_again_with_the_note_at_its_photo(model, llm, tmp_path, monkeypatch):
+    draft = ["We rowed on the lake.", "Then we ate the cake.", "We left after sunset."]
+    monkeypatch.setattr(writer, "passages_for", lambda *_: [draft])
+    versions = ["We ate 3 cakes with Zoe.", "We ate the cake that Zoe baked.", "We ate the cake."]
+    monkeypatch.setattr(writer, "decode", lambda *_: enumerate(map(llm.tokens, versions)))
+    asked = []
+    monkeypatch.setattr(llm, "stepper", asked.extend)
+    story = model.tell(album(tmp_path, 3), title="Lake", notes="Zoe baked the cake")
+    assert story.sentences == (draft[0], versions[1], draft[2])
+    assert [photo.note for photo in asked[0].facts.photos] == ["", "Zoe baked the cake", ""]
+
+
+def test_a_fault_that_stays_is_named(model, tmp_path, caplog):
+    model.tell(album(tmp_path, 2), photo_notes={2: "room 7351"})
+    assert "Check passage 2: it leaves out 7351" in caplog.text
+
+
+def test_a_corrected_description_is_told_from_and_kept(run, llm, tmp_path, monkeypatch, command):
+    out = tmp_path / "story.json"
+    assert not command("tell", *album(tmp_path, 2), "--model", run, "--tone", "plain", "-o", out).status
+    (row,) = read_rows(out)
+    assert row["topic"] and row["facts"]["tone"] == "plain"
+    assert all(photo["description"] for photo in row["facts"]["photos"])
+    row["facts"]["photos"][0]["description"] = "A heron."
+    out.write_text(json.dumps(row))
+    again = json.loads(command("tell", out, "--model", run, "--format", "json").out)
+    assert again["facts"] == row["facts"] and again["sentences"] != row["sentences"]
+
+
+@pytest.mark.parametrize("decoder", ["greedy", "beam", "top-k", "nucleus", "contrastive"])
+def test_every_decoder_carries_on_from_kept_passages(model, tmp_path, decoder):
+    photos = album(tmp_path, 2)
+    story = model.tell(photos, decoder=decoder, keep=["We rowed."], decoding={"guidance": 0.3})
+    other = model.tell(photos, decoder=decoder, keep=["We rowed."], avoid=story.sentences[1:])
+    assert story.sentences[0] == other.sentences[0] == "We rowed." and story.sentences != other.sentences
+
+
+def test_int8_is_close_to_float32(run, llm):
+    fast = storyteller_of(taleframe.load(run, precision="int8"))
+    with torch.inference_mode():
+        ours, exact = (each.stepper([Prompt(SEEN)]).start([Row(0)]).logits for each in (fast, llm))
+    assert 0 < (ours - exact).norm() / exact.norm() < 0.15
+
+
+@pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx512_vnni"), reason="no int8 instructions")
+def test_a_product_in_int8_and_its_gradient_are_close():
+    torch.manual_seed(0)
+    layer = nn.Linear(128, 64, bias=False, dtype=torch.bfloat16).requires_grad_(False)
+    rows = (torch.randn(3, 128) * torch.tensor([[1], [1e3], [1e-3]])).requires_grad_()
+    upstream = torch.randn(3, 64).bfloat16()
+    exact = rows @ layer.weight.float().T
+    use_int8(layer)
+    ours = layer(rows)
+    gradients = (torch.autograd.grad(each, rows, upstream)[0] for each in (ours, exact))
+    for one, other in [(ours, exact), gradients]:
+        assert ((one - other).norm(dim=1) / other.norm(dim=1)).max() < 0.03
+
+
+def test_base_holds_both_models_and_one_model_s_folder_chooses_vlm(run, model, settings, base, tmp_path):
+    config = json.loads((run / "config.json").read_text())
+    config["model"] |= {"base": "maker/writer", "describer": "maker/eyes"}
+    moved = shutil.copytree(run, tmp_path / "run")
+    (moved / "config.json").write_text(json.dumps(config))
+    shutil.copytree(settings["model.base"], tmp_path / "copies/writer")
+    shutil.copytree(base, tmp_path / "copies/eyes")
+    photos = album(tmp_path / "album", 2)
+    copied = taleframe.tell(photos, model=moved, base=tmp_path / "copies", precision="float32")
+    assert copied == model.tell(photos)
+    assert list(map(default_model, [None, tmp_path / "copies", base])) == ["llm", "llm", "vlm"]
+
+
+def test_it_says_what_it_cannot_honour(model, tmp_path, caplog):
+    photos = album(tmp_path, 1)
+    with pytest.raises(taleframe.TaleframeError, match="no choice of language"):
+        model.tell(photos, language="Spanish")
+    model.tell(photos, notes="Cumpleaños de la abuela, vino toda la familia")
+    assert "do not seem to be in English" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("notes", "expected"),
+    [
+        ("Omas Geburtstag, wir waren alle da", True),
+        ("おばあちゃんの誕生日", True),
+        ("Cinco de Mayo at La Jolla with José", False),
+        ("bday w/ Zoë, 4 hrs drive", False),
+        ("", False),
+    ],
+)
+def test_notes_in_another_language_are_told_from_names(notes, expected):
+    assert in_another_language(Request(photos=(), notes=notes)) == expected
+
+
+def test_a_name_stays_at_the_photo_that_has_it_and_no_note_is_dropped():
+    photos = (Photo(Path("1.jpg"), note="People in it: McKay."), Photo(Path("2.jpg")))
+    request = Request(photos=photos, notes="the ferry was late")
+    told = ["McKay and the others met us.", "Then McKay went for a swim."]
+    faults = [fault for at in (0, 1) for fault in Checks(request, told).faults(told, at)]
+    assert faults == [
+        "leaves out the note 'the ferry was late'",
+        "has the name McKay, which belongs to another photo's note",
+    ]
+    assert not Checks(replace(request, notes="McKay swam"), told).faults(told, 1)
+
+
+def test_the_training_stories_are_enough_and_well_formed():
+    found = corpus.read(Path(__file__).parents[1] / "data/album-stories.jsonl")
+    facts = list(filter(None, map(facts_of, found.stories)))
+    assert not found.faults and len(found.split("train")) >= 1500
+    assert len({each.tone for each in facts} - {None}) == 5
