@@ -21,6 +21,7 @@ from taleframe.decoding.stepping import Hypothesis, Row
 from taleframe.runtime.int8_training import use_int8
 from taleframe.storytellers.base import Example, Prompt
 from taleframe.storytellers.llm.prompt import MOST_PHOTOS
+from taleframe.storytellers.vlm.descriptions import OCCASIONS, with_occasion
 from taleframe.writers import llm as writer
 from taleframe.writers.checks import Checks, in_another_language
 
@@ -146,6 +147,16 @@ def test_a_passage_that_fails_is_written_again_with_the_note_at_its_photo(model,
     story = model.tell(album(tmp_path, 3), title="Lake", notes="Zoe baked the cake")
     assert story.sentences == (draft[0], versions[1], draft[2])
     assert [photo.note for photo in asked[0].facts.photos] == ["", "Zoe baked the cake", ""]
+
+
+@pytest.mark.parametrize(
+    ("chances", "named"),
+    [([0.1, 0.6, 0.9, 0.2, 0], [1]), ([0.1, 0.3, 0.9, 0, 0], []), ([0.99], []), ([0.7, 0.6], [0, 1])],
+)
+def test_an_occasion_is_named_only_if_the_photos_agree(chances, named):
+    seen = ["A room.", "A car.", "A wedding cake.", "A tree.", "A door."][: len(chances)]
+    found = with_occasion(seen, [dict.fromkeys(OCCASIONS, 0.01) | {"wedding": own} for own in chances])
+    assert found == [f"{own[:-1]}, at a wedding." if at in named else own for at, own in enumerate(seen)]
 
 
 def test_a_fault_that_stays_is_named(model, tmp_path, caplog):

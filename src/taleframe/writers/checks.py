@@ -49,7 +49,8 @@ _MOURNING = re.compile(
     r"(?i)\b(?:funeral|burial|memorial service|mourn\w*|coffin|casket|hearse|passed away|in memory of)\b"
 )
 _SERIOUS = re.compile(
-    r"(?i)\b(?:hospital|hospice|intensive care|chemo\w*|surgery|protest(?:s|[eo]rs?|ing)?|vigil)\b"
+    r"(?i)\b(?:hospital|hospice|intensive care|chemo\w*|surgery|protest(?:s|[eo]rs?|ing)?|vigil"
+    r"|memorial(?! day)|cemetery|grave(?:s|yard|stones?)?|headstones?)\b"
 )
 _GLAD = re.compile(r"(?i)\b(?:born|newborn|birth|celebrat\w+|party|wedding)\b")
 _CHEER = re.compile(

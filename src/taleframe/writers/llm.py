@@ -86,12 +86,20 @@ def _tell(requests: Sequence[Request], decoding: Decoding, report: Report, llm: 
 
 def _described(llm: Llm, request: Request, report: Report) -> Request:
     """Give each photo a description: its caption, the one that it has, or a new one."""
-    photos = list[Photo]()
-    for at, photo in enumerate(request.photos):
-        report(Progress("looking", at, len(request.photos)))
-        given = request.captions[at] if request.captions else photo.description
-        photos.append(replace(photo, description=given or llm.describe(feature_of(llm, photo))))
-    report(Progress("looking", len(photos), len(photos)))
+    given = request.captions or [photo.description for photo in request.photos]
+    features = []
+    descriptions = []
+    for at, (photo, own) in enumerate(zip(request.photos, given, strict=True)):
+        report(Progress("looking", at, len(given)))
+        if not own:
+            features.append(feature_of(llm, photo))
+        descriptions.append(own or llm.describer(features[-1]))
+    if not (any(given) or request.title or request.notes):  # the user knows the occasion better
+        descriptions = llm.describer.together(features)
+    report(Progress("looking", len(given), len(given)))
+    photos = (
+        replace(photo, description=own) for photo, own in zip(request.photos, descriptions, strict=True)
+    )
     return replace(request, photos=tuple(photos))
 
 

@@ -55,7 +55,7 @@ class Llm(Storyteller):
         super().__init__()
         self._config = config
         self._adapter: dict[str, Tensor] = {}
-        self._describer = Describer(vlm)
+        self.describer = Describer(vlm)
         self.language = language
         self.encoder = vlm.encoder
         self.template = ChatTemplate(folder / "tokenizer.json", language.size)
@@ -112,7 +112,7 @@ class Llm(Storyteller):
 
     def describe(self, view: View) -> str:
         """Return a photo's description. A caption stands for itself."""
-        return view if isinstance(view, str) else self._describer(view)
+        return view if isinstance(view, str) else self.describer(view)
 
     def plan(
         self,

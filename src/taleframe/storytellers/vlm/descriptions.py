@@ -2,21 +2,30 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import torch
 
 from taleframe.decoding.loop import decode
 from taleframe.decoding.settings import Decoding
-from taleframe.decoding.stepping import CausalStepper
+from taleframe.decoding.stepping import CausalStepper, Row
 from taleframe.encoders.features import Feature
 from taleframe.storytellers.vlm.storyteller import Vlm
 from taleframe.text import one_line
 from taleframe.topics.words import PREPOSITIONS, is_content
 
-_QUESTION = "Describe this photo in one sentence."
-_OPENING = " The photo shows"  # which keeps the answer from being a caption's fragment or a refusal
+# Each a question with the beginning of its answer, which keeps that from being a fragment or a refusal.
+_DESCRIBE = ("Describe this photo in one sentence.", " The photo shows")
+_NAME_THE_OCCASION = ("What is the occasion?", " The occasion is a")
 _DECODING = Decoding(max_tokens=48, min_tokens=6, story_no_repeat=4, whole_passages=True, one_sentence=True)
 _REMEMBERED = 5000
+
+# Those that one sentence tends to miss. The model's other answers, such as "party", say little.
+OCCASIONS = ("wedding", "birthday", "graduation", "funeral", "memorial", "protest")
+_LEAST_AGREEMENT = 0.3  # an occasion's mean probability over an album
+_FEWEST_TO_AGREE = 4  # a smaller album is held to the total of so many photos
 
 _LEAST_PROBABILITY = 0.2  # asking the model whether each phrase is true found no more, and took longer
 _OPENS_A_PHRASE = PREPOSITIONS - {"of", "up", "down", "out", "off"} | {
@@ -26,11 +35,18 @@ _OPENS_A_PHRASE = PREPOSITIONS - {"of", "up", "down", "out", "off"} | {
     "while",
     "which",
 }
-_NEEDS_MORE = frozenset("of appears seems engaged filled covered surrounded dressed located set".split())
+_NEEDS_MORE = frozenset(
+    "of appears seems engaged filled covered surrounded dressed located set large small tall long old".split()
+)
 _DOUBTFUL = re.compile(r'["\d]| [A-Z]|possibly|appears')
 _COUNT = re.compile(
     r"\b(?:three|four|five|six|seven|eight|nine|ten)(?= [a-z]+(?:s|en|ople)\b)", re.IGNORECASE
 )
+
+
+class _Seen(NamedTuple):
+    description: str
+    occasions: dict[str, float]  # the probability of each of `OCCASIONS`
 
 
 class Describer:
@@ -38,25 +54,50 @@ class Describer:
 
     def __init__(self, vlm: Vlm) -> None:
         self._vlm = vlm
-        self._described: dict[str, str] = {}  # by the photo's content
+        self._seen: dict[str, _Seen] = {}  # by the photo's content
 
     def __call__(self, photo: Feature) -> str:
-        if photo.key not in self._described:
-            if len(self._described) >= _REMEMBERED:
-                del self._described[next(iter(self._described))]
-            self._described[photo.key] = self._describe(photo)
-        return self._described[photo.key]
+        return self._look(photo).description
 
-    def _describe(self, photo: Feature) -> str:
+    def together(self, photos: Sequence[Feature]) -> list[str]:
+        """Describe an album's photos, and name the occasion if they agree on it."""
+        seen = list(map(self._look, photos))
+        return with_occasion([each.description for each in seen], [each.occasions for each in seen])
+
+    def _look(self, photo: Feature) -> _Seen:
+        if photo.key not in self._seen:
+            if len(self._seen) >= _REMEMBERED:
+                del self._seen[next(iter(self._seen))]
+            self._seen[photo.key] = self._ask(photo)
+        return self._seen[photo.key]
+
+    @torch.inference_mode()
+    def _ask(self, photo: Feature) -> _Seen:
         vlm = self._vlm
-        question = vlm.template.question([photo], _QUESTION, _OPENING)
-        stepper = CausalStepper(vlm.language, lambda rows: [question] * len(rows))
+        questions = [vlm.template.question([photo], *words) for words in (_DESCRIBE, _NAME_THE_OCCASION)]
+        # The second is asked as if it were a later passage, so that the photo is read once.
+        stepper = CausalStepper(vlm.language, lambda rows: [questions[len(row.told)] for row in rows])
         totals = list[float]()  # the log-probability of the answer before each token
         ((_, tokens),) = decode(
             stepper, vlm.vocabulary, _DECODING, [1], [0], on_step=lambda own: totals.append(own[0].log_prob)
         )
         pieces = [vlm.vocabulary.pieces[token] for token in tokens]
-        return confident_part(pieces, [math.exp(after - before) for before, after in pairwise(totals)])
+        description = confident_part(pieces, [math.exp(after - before) for before, after in pairwise(totals)])
+        chances = stepper.start([Row(0, (tokens,))]).logits[0].softmax(-1)
+        return _Seen(description, {word: float(chances[vlm.tokens(word)[0]]) for word in OCCASIONS})
+
+
+def with_occasion(descriptions: Sequence[str], chances: Sequence[Mapping[str, float]]) -> list[str]:
+    """Add the occasion that the photos agree on, if any, to the descriptions of the two that show it best."""
+    totals = {word: sum(own[word] for own in chances) for word in OCCASIONS}
+    occasion = max(totals, key=totals.__getitem__)
+    if totals[occasion] < _LEAST_AGREEMENT * max(len(chances), _FEWEST_TO_AGREE):
+        return list(descriptions)
+    best = sorted(range(len(chances)), key=lambda at: -chances[at][occasion])[:2]
+    return [
+        f"{text.rstrip('.')}, at a {occasion}." if at in best and occasion not in text.lower() else text
+        for at, text in enumerate(descriptions)
+    ]
 
 
 def confident_part(pieces: Sequence[str], probabilities: Sequence[float]) -> str:
