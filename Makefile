@@ -3,7 +3,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: setup demo test
+.PHONY: setup demo test lint pytest
 
 setup: .venv/.installed
 
@@ -15,9 +15,13 @@ setup: .venv/.installed
 demo: setup
 	$(BIN)/taleframe tell examples/launch-day --title "Launch day" -o demo.html
 
-test: setup
+test: lint pytest
+
+lint: setup
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+pytest: setup
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile

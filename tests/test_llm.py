@@ -1,6 +1,7 @@
 """The `llm` storyteller and its writer, on tiny random models."""
 
 import json
+import pickle
 import shutil
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -10,7 +11,7 @@ import pytest
 import torch
 from support.data import STORIES, read_rows, write_rows
 from support.models import overrides, storyteller_of, tiny_smollm
-from support.pictures import album
+from support.pictures import SAMPLES, album
 from torch import nn
 
 import taleframe
@@ -23,7 +24,7 @@ from taleframe.storytellers.base import Example, Prompt
 from taleframe.storytellers.llm.prompt import MOST_PHOTOS
 from taleframe.storytellers.vlm.descriptions import OCCASIONS, with_occasion
 from taleframe.writers import llm as writer
-from taleframe.writers.checks import Checks, in_another_language
+from taleframe.writers.checks import Checks, in_another_language, tone_for
 
 SEEN = ("A boat.", "A bird.", "A shore.")
 SATURDAY = datetime(2024, 5, 11, 19, 40)
@@ -55,12 +56,17 @@ def read(llm, prompt, told=()):
     return "".join(llm.vocabulary.pieces[token] or "|" for token in tokens)
 
 
-def allowed(llm, prompt, before, word):
-    log_probs = torch.zeros(llm.language.size)
-    for apply in llm.filters([prompt]):
-        apply(Hypothesis(Row(0), llm.tokens(before) if before else ()), log_probs)
-    (token,) = llm.tokens(word)
-    return bool(log_probs[token].isfinite())
+def allowed(llm, prompt, before, word, told=()):
+    """Whether the filters let each token of the word through, and then a full stop."""
+    filters = llm.filters([prompt])
+    tokens = llm.tokens(f"{before} {word}.")
+    for at in range(len(llm.tokens(before)) if before else 0, len(tokens)):
+        log_probs = torch.zeros(llm.language.size)
+        for apply in filters:
+            apply(Hypothesis(Row(0, tuple(map(llm.tokens, told))), tokens[:at]), log_probs)
+        if log_probs[tokens[at]].isinf():
+            return False
+    return True
 
 
 def test_the_prompt_holds_the_facts_and_names_a_time_or_place_when_it_changes(llm):
@@ -130,11 +136,44 @@ def test_it_learns_a_title_and_a_story_from_facts(settings, tmp_path):
         ("", "We saw the", "photo", False),
         ("", "We took a", "photo", True),
         ("", "We saw", "my", False),
+        ("with Ida", "We saw", "Ida", True),  # which begins with the token of "I"
+        ("with Ida", "Then", "I", False),
+        ("with Ida", "We saw", "Ivo", False),
+        ("with สมชาย", "We saw", "สมชาย", True),
+        ("", "We saw", "12", False),
+        ("room 12", "We saw", "12", True),
     ],
 )
 def test_names_and_relatives_need_support(llm, notes, before, word, expected):
     prompt = Prompt(SEEN, "", "we", facts=Facts(notes=notes, photos=[PhotoFacts()] * 3))
     assert allowed(llm, prompt, before, word) == expected
+
+
+def test_a_name_in_a_kept_passage_may_be_used(llm):
+    assert allowed(llm, Prompt(SEEN, "", "we"), "We saw", "Sarah", told=["Sarah rowed."])
+
+
+def test_a_version_that_loses_a_name_of_the_notes_is_worse_and_one_with_more_is_better():
+    photos = (Photo(Path("1.jpg")), Photo(Path("2.jpg"), note="with Al, Bo and Cy"))
+    request = Request(photos=photos, notes="We ate cake on the lake with Zoe")
+    first = "We ate cake on the lake."
+    checks = Checks(request, [first, ""], english=True)
+    versions = ["Al, Bo, Cy and Zoe swam.", "Al, Bo and Zoe swam.", "Al and Zoe swam.", "Al swam."]
+    penalties = [checks.penalty([first, version], 1) for version in versions]
+    assert penalties[0] == 0 and penalties == sorted(set(penalties))
+
+
+@pytest.mark.parametrize(
+    ("title", "seen", "tone"),
+    [
+        ("Fishing with Tom Graves", ["A boat."], ""),
+        ("", ["A cemetery.", "A tree."], "solemn"),
+        ("", ["A cemetery.", *["A beach."] * 20], ""),
+    ],
+)
+def test_a_name_or_one_photo_in_many_makes_no_album_solemn(title, seen, tone):
+    photos = tuple(Photo(Path("1.jpg"), description=text) for text in seen)
+    assert tone_for(Request(photos=photos, title=title)) == tone
 
 
 def test_a_passage_that_fails_is_written_again_with_the_note_at_its_photo(model, llm, tmp_path, monkeypatch):
@@ -143,7 +182,8 @@ def test_a_passage_that_fails_is_written_again_with_the_note_at_its_photo(model,
     versions = ["We ate 3 cakes with Zoe.", "We ate the cake that Zoe baked.", "We ate the cake."]
     monkeypatch.setattr(writer, "decode", lambda *_: enumerate(map(llm.tokens, versions)))
     asked = []
-    monkeypatch.setattr(llm, "stepper", asked.extend)
+    stepper = llm.stepper
+    monkeypatch.setattr(llm, "stepper", lambda prompts: asked.extend(prompts) or stepper(prompts))
     story = model.tell(album(tmp_path, 3), title="Lake", notes="Zoe baked the cake")
     assert story.sentences == (draft[0], versions[1], draft[2])
     assert [photo.note for photo in asked[0].facts.photos] == ["", "Zoe baked the cake", ""]
@@ -215,7 +255,22 @@ def test_base_holds_both_models_and_one_model_s_folder_chooses_vlm(run, model, s
     photos = album(tmp_path / "album", 2)
     copied = taleframe.tell(photos, model=moved, base=tmp_path / "copies", precision="float32")
     assert copied == model.tell(photos)
-    assert list(map(default_model, [None, tmp_path / "copies", base])) == ["llm", "llm", "vlm"]
+    assert list(map(default_model, [tmp_path / "copies", base, "maker/eyes"])) == ["llm", "vlm", "vlm"]
+
+
+@pytest.mark.parametrize(
+    ("on_disk", "expected"), [(["SmolVLM"], "vlm"), (["SmolVLM", "SmolLM2"], "llm"), ([], "llm")]
+)
+def test_offline_with_only_the_model_of_vlm_that_tells(monkeypatch, on_disk, expected):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("taleframe.runtime.hub.is_on_disk", lambda name: any(n in name for n in on_disk))
+    assert default_model(None) == expected
+
+
+def test_a_pickled_model_holds_no_description(run, tmp_path):
+    model = taleframe.load(run, precision="int8")
+    (photo,) = model.tell(album(tmp_path, 1)).extra["facts"]["photos"]
+    assert photo["description"].encode() not in pickle.dumps(model)
 
 
 def test_it_says_what_it_cannot_honour(model, tmp_path, caplog):
@@ -223,7 +278,9 @@ def test_it_says_what_it_cannot_honour(model, tmp_path, caplog):
     with pytest.raises(taleframe.TaleframeError, match="no choice of language"):
         model.tell(photos, language="Spanish")
     model.tell(photos, notes="Cumpleaños de la abuela, vino toda la familia")
-    assert "do not seem to be in English" in caplog.text
+    assert "do not seem to be in English" in caplog.text and "so long a note" not in caplog.text
+    model.tell(photos, notes="誕" * 300)
+    assert "so long a note" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -257,3 +314,12 @@ def test_the_training_stories_are_enough_and_well_formed():
     facts = list(filter(None, map(facts_of, found.stories)))
     assert not found.faults and len(found.split("train")) >= 1500
     assert len({each.tone for each in facts} - {None}) == 5
+
+
+@pytest.mark.real
+def test_the_default_tells_what_is_shown_with_the_notes():
+    photos = sorted(SAMPLES.glob("*.jpg"))[:2]
+    story = taleframe.tell(photos, notes="Zoë turned 40", photo_notes={2: "our cat Biscuit"})
+    coffee, cat = story.sentences
+    assert story.topic and "coffee" in coffee and "Biscuit" in cat, story
+    assert "Zoë" in str(story) and "40" in str(story), story

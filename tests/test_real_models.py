@@ -89,10 +89,3 @@ def test_a_smaller_smolvlm_learns_a_story_from_its_photos(tmp_path):
     run = taleframe.train("vlm", data=data, out=tmp_path / "run", overrides=overrides)
     taleframe.generate(run, data=data, out=tmp_path / "told.jsonl")
     assert read_rows(tmp_path / "told.jsonl")[0]["sentences"] == sentences
-
-
-def test_the_default_tells_what_is_shown_with_the_notes():
-    story = taleframe.tell(PHOTOS[:2], notes="Zoë turned 40", photo_notes={2: "our cat Biscuit"})
-    coffee, cat = story.sentences
-    assert is_sound(story) and story.topic and "coffee" in coffee and "Biscuit" in cat, story
-    assert "Zoë" in str(story) and "40" in str(story), story

@@ -42,12 +42,12 @@ def key(monkeypatch):
     monkeypatch.setenv("TALEFRAME_API_KEY", KEY)
 
 
-@pytest.mark.parametrize("send", ["photos", "descriptions"])
-def test_five_photos_are_told_and_the_words_stream(address, send, caplog, monkeypatch):
+@pytest.mark.parametrize(("send", "count"), [("photos", 2), ("descriptions", 5)])  # a picture takes 15 s
+def test_photos_are_told_and_the_words_stream(address, send, count, caplog, monkeypatch):
     monkeypatch.setattr("taleframe.writers.server.REWRITES", 0)  # this model would use them all
     reports = []
-    story = taleframe.tell(SAMPLES, endpoint=address, send=send, progress=reports.append)
-    assert len(story.sentences) == 5
+    story = taleframe.tell(PHOTOS[:count], endpoint=address, send=send, progress=reports.append)
+    assert len(story.sentences) == count
     if send == "descriptions":  # given several pictures, this model often ignores them all
         assert any(word in str(story).lower() for word in ("coffee", "cat", "rocket")), story
     assert any(len(progress.passages) > progress.done for progress in reports)

@@ -15,9 +15,18 @@ ENTRY_POINTS = "taleframe.writers"  # under which other packages offer writers
 
 
 def default_model(base: StrPath | None) -> str:
-    """Return llm, or vlm if `base` is one model's folder: llm needs two, and the computer may be offline."""
-    folder = optional_path(base)
-    return "vlm" if folder and os.path.isfile(folder / "config.json") else SHIPPED[0]  # noqa: PTH113
+    """Return llm, or vlm where only that can run: `base` names one model, or the other is out of reach."""
+    from taleframe.runtime.hub import is_available, is_on_disk
+    from taleframe.storytellers.llm.settings import ModelSettings
+
+    if folder := optional_path(base):
+        holds_both = os.path.isdir(folder) and not os.path.isfile(folder / "config.json")  # noqa: PTH112, PTH113
+        return SHIPPED[0] if holds_both else "vlm"
+    needed = ModelSettings()
+    if is_on_disk(needed.describer) and not is_available(needed.base):
+        log.warning("Telling with vlm, since %s cannot be downloaded. Connect once for llm.", needed.base)
+        return "vlm"
+    return SHIPPED[0]
 
 
 def open_writer(

@@ -14,7 +14,7 @@ from taleframe.decoding.stepping import Hypothesis, Row, Tokens, Vocabulary
 
 Filter = Callable[[Hypothesis, Tensor], None]
 
-_CLOSING = (".", "!", "?")
+CLOSING = (".", "!", "?")
 
 
 def filters_for(settings: Decoding, vocabulary: Vocabulary) -> list[Filter]:
@@ -29,7 +29,7 @@ def filters_for(settings: Decoding, vocabulary: Vocabulary) -> list[Filter]:
     if settings.same_opening:
         filters.append(VariedOpening(settings.same_opening))
     # Last, since it may have to overrule the others. A vocabulary of words may have no stop at all.
-    if settings.whole_passages and any(piece.endswith(_CLOSING) for piece in vocabulary.pieces):
+    if settings.whole_passages and any(piece.endswith(CLOSING) for piece in vocabulary.pieces):
         filters.append(WholePassage(settings, vocabulary))
     return filters
 
@@ -160,7 +160,7 @@ class WholePassage:
         self._wind_down = max(settings.min_tokens, settings.max_tokens * 2 // 3)
         self._shortest = settings.min_tokens if settings.one_sentence else 0
         self._one_sentence = settings.one_sentence
-        self._closing = {i for i, piece in enumerate(vocabulary.pieces) if piece.endswith(_CLOSING)}
+        self._closing = {i for i, piece in enumerate(vocabulary.pieces) if piece.endswith(CLOSING)}
         # The bare marks. In a vocabulary of words they have a space before them.
         bare = min((len(vocabulary.pieces[i]) for i in self._closing), default=0)
         self._stops = [i for i in sorted(self._closing) if len(vocabulary.pieces[i]) == bare]
@@ -175,17 +175,18 @@ class WholePassage:
         elif length + 1 < self._shortest:
             log_probs[self._stops] = -math.inf
         if closed and (self._one_sentence or length >= min(self._wind_down, self._last - 1)):
-            self._allow_only([self._end], log_probs)
+            allow_only([self._end], log_probs)
         elif length >= self._last - 1:
-            self._allow_only(self._stops, log_probs)
+            allow_only(self._stops, log_probs)
         elif length >= self._wind_down:
             # The growing bonus is taken at the first place where the model finds a stop plausible.
             stops = log_probs[self._stops]
             log_probs -= length - self._wind_down + 1
             log_probs[self._stops] = stops
 
-    @staticmethod
-    def _allow_only(tokens: list[int], log_probs: Tensor) -> None:
-        kept = log_probs[tokens].clamp(min=-100)
-        log_probs.fill_(-math.inf)
-        log_probs[tokens] = kept
+
+def allow_only(tokens: list[int], log_probs: Tensor) -> None:
+    """Forbid every other token, and allow these even if an earlier filter forbade them."""
+    kept = log_probs[tokens].clamp(min=-100)
+    log_probs.fill_(-math.inf)
+    log_probs[tokens] = kept

@@ -1,4 +1,4 @@
-"""The stepping interface, which is all that a decoder knows about a model, and two steppers."""
+"""The stepping interface, which is all that a decoder knows about a model, and its steppers."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -180,6 +180,23 @@ class CausalStepper:
         hidden = torch.cat([past.hidden, hidden], dim=1) if past else hidden
         self._state = _State(layers, hidden, mask)
         return Step(logits, hidden, mask)
+
+
+class RepeatedStepper:
+    """Makes every album a copy of the first, to draw several versions from one reading of its prompt."""
+
+    def __init__(self, stepper: Stepper) -> None:
+        self._stepper = stepper
+        self.feed = stepper.feed
+        self.reorder = stepper.reorder
+
+    def start(self, rows: Sequence[Row]) -> Step:
+        asked = [replace(row, album=0) for row in rows]
+        distinct = list(dict.fromkeys(asked))
+        sources = list(map(distinct.index, asked))
+        step = self._stepper.start(distinct)
+        self._stepper.reorder(sources)
+        return step.select(sources)
 
 
 # Only tokens at least this likely, relative to the likeliest, can gain: the ratio of two tiny

@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import httpx2
 import torch
 from huggingface_hub import HfApi, constants, get_cached_repo_tree, snapshot_download
 from huggingface_hub.errors import (
@@ -78,6 +79,16 @@ def is_on_disk(name: str) -> bool:
     """Return whether a model is a folder, or has a copy in the cache."""
     revisions = (PINNED_REVISIONS.get(name, "main"), "main")
     return Path(name).expanduser().is_dir() or any(_cached(name, each, _PATTERNS) for each in revisions)
+
+
+def is_available(name: str) -> bool:
+    """Return whether a model is on disk, or the Hub answers for it."""
+    if not is_on_disk(name):
+        try:
+            HfApi().model_info(name, timeout=10)
+        except (OSError, httpx2.HTTPError):
+            return False
+    return True
 
 
 def fingerprint(*modules: torch.nn.Module) -> str:

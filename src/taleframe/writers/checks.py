@@ -49,9 +49,10 @@ _MOURNING = re.compile(
     r"(?i)\b(?:funeral|burial|memorial service|mourn\w*|coffin|casket|hearse|passed away|in memory of)\b"
 )
 _SERIOUS = re.compile(
-    r"(?i)\b(?:hospital|hospice|intensive care|chemo\w*|surgery|protest(?:s|[eo]rs?|ing)?|vigil"
-    r"|memorial(?! day)|cemetery|grave(?:s|yard|stones?)?|headstones?)\b"
+    r"(?i)\b(?:hospital|hospice|intensive care|chemo\w*|surgery|protest(?:s|[eo]rs?|ing)?|vigil)\b"
+    r"|(?-i:\b(?:memorial(?! day)|cemetery|grave(?:s|yard|stones?)?|headstones?)\b)"  # not in a name
 )
+_SOLEMN_SHARE = 1 / 8  # of the descriptions
 _GLAD = re.compile(r"(?i)\b(?:born|newborn|birth|celebrat\w+|party|wedding)\b")
 _CHEER = re.compile(
     r"!|\b(?:fun|excit\w+|thrill\w+|awesome|amazing|a blast|party|parade|festive|cheer\w*)\b", re.IGNORECASE
@@ -60,7 +61,10 @@ _CHEER = re.compile(
 
 def tone_for(request: Request) -> str:
     """Return the tone that is asked for. With none, a funeral, a hospital or a protest gets "solemn"."""
-    given = " ".join(_given(request))
+    seen = [photo.description for photo in request.photos]
+    grave = [text for text in seen if _MOURNING.search(text) or _SERIOUS.search(text)]
+    passing = len(grave) < len(seen) * _SOLEMN_SHARE  # as one cemetery on a long trip
+    given = " ".join([_typed(request), *([] if passing else seen)])
     solemn = _MOURNING.search(given) or (_SERIOUS.search(given) and not _GLAD.search(given))
     return request.tone or ("solemn" if solemn else "")
 
@@ -74,8 +78,9 @@ def with_tone(request: Request) -> Request:
 
 def in_another_language(request: Request) -> bool:
     """Return whether the title and the notes seem not to be in English, by their script or small words."""
-    typed = " ".join([request.title, request.notes, *(photo.note for photo in request.photos)])
-    words = [word for word in _WORD.findall(typed) if not word[0].isupper()]  # a name has no language
+    words = [
+        word for word in _WORD.findall(_typed(request)) if not word[0].isupper()
+    ]  # a name has no language
     english = set(stopwords.get_stopwords("en"))
     if sum(not _fold(word).isascii() for word in words) > len(words) / 2:
         return True
@@ -89,20 +94,26 @@ def in_another_language(request: Request) -> bool:
 class Checks:
     """The checks for the draft of one request, whose photos hold the descriptions that the writer reads."""
 
-    def __init__(self, request: Request, draft: Sequence[str]) -> None:
+    def __init__(self, request: Request, draft: Sequence[str], *, english: bool = False) -> None:
+        """With `english`, the writer knows no other language."""
         self._request = request
         language = request.language.lower()
-        self._english = language in NAMES_OF_ENGLISH if language else _is_english(" ".join(draft))
+        self._english = language in NAMES_OF_ENGLISH if language else english or _is_english(" ".join(draft))
         given = " ".join(
-            [*_given(request), *request.keep, *request.captions, *map(_calendar, request.photos)]
+            [
+                *_given(request),
+                request.topic,
+                *request.keep,
+                *request.captions,
+                *map(_calendar, request.photos),
+            ]
         )
         self._words = _folded(given) | _NOT_NAMES
         self._roots = {word[:_SAME_ROOT] for word in self._words if len(word) > _SAME_ROOT}
         self._numbers = set(_numbers(given))
         self._numbers |= {str(hour - 12) for hour in range(13, 24) if f"{hour}:" in given}
-        typed = " ".join([request.title, request.notes, *(photo.note for photo in request.photos)])
         self._spellings = defaultdict[str, set[str]](set)
-        for word in _WORD.findall(typed):
+        for word in _WORD.findall(_typed(request)):
             if word[0].isupper() and not word.isupper() and is_content(_fold(word)):
                 self._spellings[_fold(word)].add(word)
         # Each sentence of the album's notes is asked of the passage that is most about it.
@@ -135,7 +146,7 @@ class Checks:
         photo = request.photos[at]
         found = []
         lacking = _lacking(photo.note, passage, names=self._english)
-        for sentence in self._asked_of[at]:
+        for sentence in self._asked_of.get(at, ()):
             lacking += _lacking(sentence, " ".join(passages), names=self._english)
         if lacking:
             found.append(f"leaves out {_listed(lacking[:MOST_REQUIRED])} from the notes")
@@ -161,12 +172,26 @@ class Checks:
             found.append("is cheerful, but the occasion is solemn")
         return found
 
+    def penalty(self, passages: Sequence[str], at: int) -> int:
+        """Return how bad a version of one passage is: its faults, and all that the story then lacks."""
+        story = " ".join(passages)
+        lacking = _lacking(self._request.photos[at].note, passages[at], names=self._english)
+        for place in list(self._asked_of):
+            for sentence in self.unused(passages, place):
+                lacking += [sentence, *_lacking(sentence, story, names=self._english)]
+        return len(self.faults(passages, at)) + len(lacking)
+
+    def warn(self, passages: Sequence[str], at: int) -> None:
+        """Log the faults that remain in a passage."""
+        if faults := self.faults(passages, at):
+            log.warning("Check passage %d: it %s.", at + 1, ", and ".join(faults))
+
     def unused(self, passages: Sequence[str], at: int) -> list[str]:
         """Return the sentences of the album's notes that the story lacks, and that suit this passage best."""
         story = " ".join(passages)
         return [
             sentence
-            for sentence in self._asked_of[at]
+            for sentence in self._asked_of.get(at, ())
             if _lacking(sentence, story, names=self._english)
             or (not self._foreign_notes and _ignores(story, sentence))
         ]
@@ -179,6 +204,10 @@ def _given(request: Request) -> list[str]:
     """Return all that the user or a photo says in words."""
     of_photos = (text for photo in request.photos for text in (photo.note, photo.place, photo.description))
     return [request.title, request.notes, *of_photos]
+
+
+def _typed(request: Request) -> str:
+    return " ".join([request.title, request.notes, *(photo.note for photo in request.photos)])
 
 
 def _calendar(photo: Photo) -> str:

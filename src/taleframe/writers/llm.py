@@ -1,6 +1,6 @@
 """The default writer: it describes the photos, drafts the story, and rewrites what fails a check."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -9,7 +9,7 @@ from operator import attrgetter
 from taleframe.decoding.filters import OtherThan
 from taleframe.decoding.loop import decode
 from taleframe.decoding.settings import Decoding
-from taleframe.decoding.stepping import Hypothesis, Row
+from taleframe.decoding.stepping import Hypothesis, RepeatedStepper, Row
 from taleframe.errors import PhotoError
 from taleframe.progress import log
 from taleframe.story import Photo, Story
@@ -22,7 +22,8 @@ from taleframe.writers.facts import facts_in
 from taleframe.writers.trained import TrainedWriter, feature_of, passages_for
 
 REWRITES = 2  # of a passage that fails a check
-_VERSIONS = 4  # drawn together, in the time of two
+_VERSIONS = 4  # drawn together, in little more than the time of one
+_MOST_POSITIONS = 900  # in all those versions, since their caches take over a megabyte for each
 _SAMPLING = {"decoder": "nucleus", "top_p": 0.9, "temperature": 0.7}
 _TOKEN_FACTORS = {"medium": 2, "long": 3}  # on `max_tokens`, which is for a short passage
 
@@ -71,6 +72,8 @@ def _tell(requests: Sequence[Request], decoding: Decoding, report: Report, llm: 
     """Describe, name, draft and revise. Progress is that of the first request."""
     assert isinstance(llm, Llm)
     requests = [with_tone(_described(llm, request, report)) for request in requests]
+    if any(llm.template.cuts_notes(_prompt(request)) for request in requests):
+        log.warning("This model reads only the beginning of so long a note.")
     report(Progress("writing", len(requests[0].keep), len(requests[0].photos), requests[0].keep))
     if unnamed := [at for at, request in enumerate(requests) if not (request.title or request.topic)]:
         for at, topic in zip(unnamed, llm.topics([_prompt(requests[at]) for at in unnamed]), strict=True):
@@ -111,37 +114,48 @@ def _prompt(request: Request) -> Prompt:
 
 def _revise(llm: Llm, request: Request, decoding: Decoding, draft: list[str], report: Report) -> list[str]:
     """Return the passages, each in the version with the fewest faults. Any that remain are logged."""
-    checks = Checks(request, draft)
+    checks = Checks(request, draft, english=True)
     passages = [*request.keep, *map(checks.respell, draft[len(request.keep) :])]
+    written = range(len(request.keep), len(passages))
 
     def show(_: Sequence[Hypothesis]) -> None:
         report(Progress("writing", len(passages), len(passages), tuple(passages)))
 
-    for at in range(len(request.keep), len(passages)):
-        for attempt in range(REWRITES):
+    for at in written:
+        if not checks.faults(passages, at):
+            continue
+        # The model is surest to use what stands in the photo's own note.
+        photos = list(request.photos)
+        photos[at] = replace(photos[at], note=join_notes(photos[at].note, *checks.unused(passages, at)))
+        for versions in _versions(llm, replace(request, photos=tuple(photos)), passages[:at], decoding, show):
+            stories = [[*passages[:at], checks.respell(each), *passages[at + 1 :]] for each in versions]
+            passages = min([passages, *stories], key=partial(checks.penalty, at=at))
             if not checks.faults(passages, at):
                 break
-            # The model is surest to use what stands in the photo's own note.
-            photos = list(request.photos)
-            photos[at] = replace(photos[at], note=join_notes(photos[at].note, *checks.unused(passages, at)))
-            prompts = [_prompt(replace(request, photos=tuple(photos)))] * _VERSIONS
-            told = tuple(map(llm.tokens, passages[:at]))
-            filters = llm.filters(prompts)
-            if at == len(request.keep):
-                filters += [OtherThan(Row(n, told), request.avoid, llm.vocabulary) for n in range(_VERSIONS)]
-            seeds = [(request.seed + attempt * _VERSIONS + n) % 2**63 for n in range(_VERSIONS)]
-            drawn = decode(
-                llm.stepper(prompts),
-                llm.vocabulary,
-                decoding.model_copy(update=_SAMPLING),
-                [at + 1] * _VERSIONS,
-                seeds,
-                filters,
-                [told] * _VERSIONS,
-                show,
-            )
-            versions = [[*passages[:at], checks.respell(llm.text(t)), *passages[at + 1 :]] for _, t in drawn]
-            passages = min([passages, *versions], key=lambda version: len(checks.faults(version, at)))
-        if faults := checks.faults(passages, at):
-            log.warning("Check passage %d: it %s.", at + 1, ", and ".join(faults))
+    for at in written:
+        checks.warn(passages, at)
     return passages
+
+
+def _versions(
+    llm: Llm,
+    request: Request,
+    before: Sequence[str],
+    decoding: Decoding,
+    show: Callable[[Sequence[Hypothesis]], None],
+) -> Iterator[list[str]]:
+    """Yield a few versions of the passage that follows those `before` it, `REWRITES` times."""
+    prompt = _prompt(request)
+    told = tuple(map(llm.tokens, before))
+    count = min(_VERSIONS, max(1, _MOST_POSITIONS // len(llm.template.story(prompt, told)[0])))
+    stepper = RepeatedStepper(llm.stepper([prompt]))
+    filters = llm.filters([prompt] * count)
+    if request.avoid and len(before) == len(request.keep):
+        filters += [OtherThan(Row(n, told), request.avoid, llm.vocabulary) for n in range(count)]
+    sampling = decoding.model_copy(update=_SAMPLING)
+    for attempt in range(REWRITES):
+        seeds = [(request.seed + attempt * count + n) % 2**63 for n in range(count)]
+        drawn = decode(
+            stepper, llm.vocabulary, sampling, [len(told) + 1] * count, seeds, filters, [told] * count, show
+        )
+        yield [llm.text(tokens) for _, tokens in drawn]

@@ -2,13 +2,14 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
+from taleframe.decoding.filters import CLOSING, allow_only
 from taleframe.decoding.stepping import Hypothesis, Tokens, Vocabulary
-from taleframe.storytellers.base import Prompt
 from taleframe.storytellers.style.bans import MARKS
 from taleframe.storytellers.style.words import FOREIGN_PRONOUNS
 
@@ -39,48 +40,73 @@ _RELATIVES = [
 _OF_PICTURES = {"image", "images"}
 _PICTURES = {"photo", "picture", "photograph"}  # one may pose for "a picture", but not talk of "the picture"
 _POINTING = {"the", "this", "first", "second", "third", "next", "last", "final"}
-_CLOSING = (".", "!", "?")
+_NAME_RANK = 3  # a name's token comes at least so many times earlier in the vocabulary than its lower case
 
 
 class Unsupported:
     """A filter for one album. `given` is all that the model reads of it, and `spell` tokenises a word."""
 
     def __init__(
-        self, prompt: Prompt, given: str, vocabulary: Vocabulary, spell: Callable[[str], Tokens]
+        self, voice: str, given: str, vocabulary: Vocabulary, spell: Callable[[str], Tokens]
     ) -> None:
-        self._pieces = pieces = vocabulary.pieces
+        self._pieces = vocabulary.pieces
         words = set(re.findall(r"[^\W\d_]+", given))
         lower = {word.lower() for word in words}
-        relatives = set[str]().union(*_RELATIVES).difference(*(g for g in _RELATIVES if g & lower))
-        pronouns = FOREIGN_PRONOUNS["they" if prompt.voice == "they" else "we"] - lower
-        refused = relatives | (_OF_PICTURES - lower) | (set() if prompt.voice == "i" else pronouns)
-        openings = {spell(form)[0] for word in [*words, "I"] for form in (word, word.capitalize())}
-        known = set(pieces)
-        has_digits = any(map(str.isdigit, given))
-        always = list[int]()
-        names = list[int]()  # refused inside a sentence
-        pictures = list[int]()
-        for token, piece in enumerate(pieces):
-            word = piece[1:].lower() if piece[:1] == " " else ""
-            is_capital = bool(word) and piece[1].isupper() and token not in openings
-            if token == vocabulary.end:
-                continue
-            if word in refused or (piece.strip().isdigit() and not has_digits):
-                always.append(token)
-            elif not piece or (MARKS.search(piece) and not (piece == " " and has_digits)):
-                always.append(token)  # but a number's space is a token of its own
-            elif is_capital:  # an ordinary word, which may open a sentence, has a token in lower case too
-                (names if piece.lower() in known else always).append(token)
-            if word in _PICTURES:
-                pictures.append(token)
-        self._always, self._names, self._pictures = (
-            torch.tensor(tokens, dtype=torch.long) for tokens in (always, names, pictures)
+        self._never, self._inside = _unsupported(voice, lower, any(map(str.isdigit, given)), vocabulary)
+        # A given word may begin with such a token, as "Meera" does with "Me". It must then be spelt out.
+        self._whole = {spell(form) for word in words for form in (word, word.capitalize())}
+        self._whole |= {spell("I")} if voice == "i" else set()
+        self._next = defaultdict[Tokens, set[int]](set)
+        for tokens in self._whole:
+            for at, token in enumerate(tokens):
+                self._next[tokens[:at]].add(token)
+        pictures = {f" {word}" for word in _PICTURES - lower}
+        self._banned_always, self._banned_inside, self._pictures = (
+            torch.tensor(sorted(tokens - self._next[()]), dtype=torch.long)
+            for tokens in (
+                self._never,
+                self._inside,
+                {t for t, p in enumerate(self._pieces) if p in pictures},
+            )
         )
 
     def __call__(self, hypothesis: Hypothesis, log_probs: Tensor) -> None:
-        log_probs[self._always] = -math.inf
-        last = self._pieces[hypothesis.tokens[-1]] if hypothesis.tokens else "."
-        if not last.endswith(_CLOSING):
-            log_probs[self._names] = -math.inf
-        if last.strip().lower() in _POINTING:
+        tokens = hypothesis.tokens
+        start = max((at for at, token in enumerate(tokens) if self._pieces[token][:1] == " "), default=0)
+        word = tokens[start:]
+        if word and word in self._next and word not in self._whole and self._needs_support(tokens, start):
+            allow_only(sorted(self._next[word]), log_probs)
+            return
+        log_probs[self._banned_always] = -math.inf
+        if not self._opens_sentence(tokens, len(tokens)):
+            log_probs[self._banned_inside] = -math.inf
+        if tokens and self._pieces[tokens[-1]].strip().lower() in _POINTING:
             log_probs[self._pictures] = -math.inf
+
+    def _needs_support(self, tokens: Tokens, at: int) -> bool:
+        return tokens[at] in self._never or (
+            tokens[at] in self._inside and not self._opens_sentence(tokens, at)
+        )
+
+    def _opens_sentence(self, tokens: Tokens, at: int) -> bool:
+        return at == 0 or self._pieces[tokens[at - 1]].endswith(CLOSING)
+
+
+def _unsupported(
+    voice: str, given: set[str], has_digits: bool, vocabulary: Vocabulary
+) -> tuple[set[int], set[int]]:
+    """Return the tokens that need support anywhere, and those that need it inside a sentence."""
+    relatives = set[str]().union(*_RELATIVES).difference(*(group for group in _RELATIVES if group & given))
+    refused = relatives | _OF_PICTURES | (set() if voice == "i" else FOREIGN_PRONOUNS[voice or "we"])
+    ranks = {piece: token for token, piece in enumerate(vocabulary.pieces)}
+    never = set[int]()
+    inside = set[int]()
+    for token, piece in enumerate(vocabulary.pieces):
+        if piece == " " or piece.strip().isdigit():  # a number's space is a token of its own
+            never |= set() if has_digits else {token}
+        elif not piece or MARKS.search(piece) or (piece[0] == " " and piece[1:].lower() in refused):
+            never.add(token)
+        elif piece[0] == " " and piece[1].isupper():
+            is_name = ranks.get(piece.lower(), math.inf) > _NAME_RANK * token
+            (never if is_name else inside).add(token)
+    return never - {vocabulary.end}, inside

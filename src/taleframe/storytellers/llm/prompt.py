@@ -23,7 +23,10 @@ from taleframe.text import one_line
 MOST_PHOTOS = 6  # in one conversation
 _DESCRIPTION_TOKENS = 128
 _PASSAGE_TOKENS = 256
-_PARTS_OF_DAY = {5: "night", 12: "morning", 14: "midday", 17: "afternoon", 21: "evening", 24: "night"}
+# Enough for any notes in English. Each token in view takes over a megabyte of memory.
+_NOTES_TOKENS = 640
+_PHOTO_NOTE_TOKENS = 160
+_PARTS_OF_DAY = {4: "night", 12: "morning", 14: "midday", 17: "afternoon", 21: "evening", 24: "night"}
 
 
 def part_starts(length: int) -> list[int]:
@@ -50,12 +53,18 @@ class ChatTemplate:
     def given(self, prompt: Prompt) -> str:
         """Return all that the model is told of the album, as one text."""
         facts = _facts(prompt)
-        texts = [prompt.title * prompt.title_given, facts.notes, *map(str, prompt.views)]
+        texts = [prompt.title, facts.notes, *map(str, prompt.views)]
         texts += [
             f"{when} {photo.place} {photo.note}"
             for when, photo in zip(_times(facts), facts.photos, strict=True)
         ]
         return " ".join(texts)
+
+    def cuts_notes(self, prompt: Prompt) -> bool:
+        """Return whether the model reads only a part of some note."""
+        facts = _facts(prompt)
+        limits = [(facts.notes, _NOTES_TOKENS), *((photo.note, _PHOTO_NOTE_TOKENS) for photo in facts.photos)]
+        return any(len(self._encode(text)) > most for text, most in limits)
 
     def title(self, prompt: Prompt) -> list[int]:
         """Return all that is read before an untitled album's title. Of a long one, some photos are shown."""
@@ -97,24 +106,27 @@ class ChatTemplate:
         task += f" Length: {facts.length}." * (facts.length in ("medium", "long"))
         lines = [task]
         lines += [f"Title: {one_line(prompt.title)}"] * prompt.title_given
-        lines += [f"Notes: {one_line(facts.notes)}"] * bool(facts.notes)
+        lines += [f"Notes: {self._cut(facts.notes, _NOTES_TOKENS)}"] * bool(facts.notes)
         lines += [f"So far: {' '.join(map(self.text, earlier))}"] * bool(earlier)
         times = _times(facts)
-        before = ("", "")
+        before = PhotoFacts()
+        time = ""
         for number, place in enumerate(places, 1):
             photo = facts.photos[place]
-            now = (times[place], one_line(photo.place))
-            changed = ", ".join(new for new, old in zip(now, before, strict=True) if new and new != old)
-            before = now
-            seen = "" if place == hidden else self._description(str(prompt.views[place]))
-            note = photo.note and f"Note: {one_line(photo.note)}"
+            new_time = times[place] * ((times[place], day_of(photo)) != (time, day_of(before)))
+            new_place = one_line(photo.place) * (photo.place != before.place)
+            changed = ", ".join(filter(None, [new_time, new_place]))
+            before = photo
+            time = times[place]
+            seen = "" if place == hidden else self._cut(str(prompt.views[place]), _DESCRIPTION_TOKENS)
+            note = photo.note and f"Note: {self._cut(photo.note, _PHOTO_NOTE_TOKENS)}"
             lines.append(" ".join(filter(None, [f"{number}.", changed and f"({changed})", seen, note])))
         lines += ["More photos follow."] * (places[-1] < len(prompt.views) - 1)
         asked = [self._start, *self._encode("\n".join(["user", *lines])), self._stop, self._line_end]
         return [*asked, self._start, *self._encode("assistant\n")]
 
-    def _description(self, text: str) -> str:
-        return self.text(tuple(self._encode(one_line(text))[:_DESCRIPTION_TOKENS]))
+    def _cut(self, text: str, tokens: int) -> str:
+        return self.text(tuple(self._encode(one_line(text))[:tokens]))
 
 
 def _facts(prompt: Prompt) -> Facts:

@@ -12,7 +12,7 @@ from taleframe.corpus.facts import facts_of
 from taleframe.decoding.filters import Filter
 from taleframe.decoding.loop import decode
 from taleframe.decoding.settings import Decoding
-from taleframe.decoding.stepping import CausalStepper, LanguageModel, Stepper, Tokens
+from taleframe.decoding.stepping import CausalStepper, Hypothesis, LanguageModel, Stepper, Tokens
 from taleframe.errors import TaleframeError
 from taleframe.progress import log
 from taleframe.runtime.devices import Runtime
@@ -28,7 +28,7 @@ from taleframe.storytellers.llm.prompt import MOST_PHOTOS, ChatTemplate, part_st
 from taleframe.storytellers.style.bans import Bans
 from taleframe.storytellers.style.words import voice_of
 from taleframe.storytellers.vlm.descriptions import Describer
-from taleframe.storytellers.vlm.storyteller import Vlm
+from taleframe.storytellers.vlm.storyteller import Vlm, locate_smolvlm
 
 if TYPE_CHECKING:
     from taleframe.decoding.transformer import Transformer
@@ -91,11 +91,13 @@ class Llm(Storyteller):
         stored = settings.Config.read(config)
         model = stored.model
         name, describer = local_copies(base, model.base, model.describer)
-        remedy = f"Connect once, set `model` to vlm, or set `base` to a folder with {Path(name).name} in it."
+        copies = " and ".join(f"{Path(each).name}/" for each in (name, describer))
+        remedy = f"Connect once, or set `base` to a folder that holds {copies}."
         if not (is_on_disk(name) or is_on_disk(describer)):
             total = stored.base.megabytes + stored.describer.megabytes
             log.warning("The first story downloads two models, %s MB in all.", f"{total:,}")
         folder = locate(name, remedy, stored.base.megabytes)
+        locate_smolvlm(describer, remedy, stored.describer.megabytes)
         language = adapted(name, folder, stored, weights, runtime)
         vlm = Vlm.restore(stored.of_describer(describer), None, runtime, None)
         return cls(stored, folder, language, vlm)
@@ -167,12 +169,17 @@ class Llm(Storyteller):
 
     def filters(self, prompts: Sequence[Prompt]) -> list[Filter]:
         """Return the bans on what the inputs do not support, and on ending early."""
-        own = {
-            prompt: Unsupported(prompt, self.template.given(prompt), self.vocabulary, self.tokens)
-            for prompt in map(self._described, dict.fromkeys(prompts))
-        }
-        albums = [own[self._described(prompt)] for prompt in prompts]
-        return [lambda h, log_probs: albums[h.row.album](h, log_probs), self._bans.early_endings(prompts)]
+        seen = list(map(self._described, prompts))
+        made = dict[Prompt, Filter]()
+
+        def unsupported(hypothesis: Hypothesis, log_probs: Tensor) -> None:
+            prompt = seen[hypothesis.row.album]
+            if prompt not in made:  # on first use, when the passages so far are those that the user kept
+                given = " ".join([self.template.given(prompt), *map(self.text, hypothesis.row.told)])
+                made[prompt] = Unsupported(prompt.voice, given, self.vocabulary, self.tokens)
+            made[prompt](hypothesis, log_probs)
+
+        return [unsupported, self._bans.early_endings(prompts)]
 
     def text(self, passage: Tokens) -> str:
         text = self.template.text(passage)

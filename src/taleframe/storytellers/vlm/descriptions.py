@@ -56,6 +56,9 @@ class Describer:
         self._vlm = vlm
         self._seen: dict[str, _Seen] = {}  # by the photo's content
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_seen": {}}  # a copy, as for another process, has seen no photos
+
     def __call__(self, photo: Feature) -> str:
         return self._look(photo).description
 

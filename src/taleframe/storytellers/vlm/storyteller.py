@@ -93,7 +93,7 @@ class Vlm(Storyteller):
         """Load the SmolVLM with this name, and give it no adapter."""
         from taleframe.storytellers.vlm import reference
 
-        folder = _locate(name, remedy)
+        folder = locate_smolvlm(name, remedy)
         vision, language, identity = reference.load(name, folder, runtime)
         model = settings.ModelSettings(base=name)
         config = settings.Config(model=model, base=identity, preprocessing=reference.preprocessing(folder))
@@ -116,7 +116,7 @@ class Vlm(Storyteller):
         """With no `weights`, it is the frozen SmolVLM alone."""
         stored = settings.Config.read(config)
         name = str(base or stored.model.base)
-        folder = _locate(name, base_remedy(stored.model.base), stored.base.megabytes)
+        folder = locate_smolvlm(name, base_remedy(stored.model.base), stored.base.megabytes)
         own = stored.model_copy(update={"model": stored.model.model_copy(update={"base": name})})
         if runtime.precision == "int8":
             return cls(own, folder, *int8.load(name, folder, stored, weights), runtime)
@@ -221,7 +221,7 @@ class Vlm(Storyteller):
         return [*pieces, *whole[-1]], spans
 
 
-def _locate(name: str, remedy: str, megabytes: int | None = None) -> Path:
+def locate_smolvlm(name: str, remedy: str, megabytes: int | None = None) -> Path:
     """Return the folder of the SmolVLM with this name, which is downloaded if need be."""
     folder = fetch(name, needs=_FILES, remedy=remedy, megabytes=megabytes)
     if (kind := read_json(folder / "config.json").get("model_type")) not in _ARCHITECTURES:

@@ -163,7 +163,7 @@ async function follow() {
       if (state === "failed") throw new Error(story.error);
       if (state === "cancelled") return say("Cancelled.");
       if (state === "done") {
-        draft.topic = story.topic;
+        Object.assign(draft, { topic: story.topic, chapters: story.chapters, chaptersOf: ids().join() });
         return say("Told. Change any passage, or ask for another, and the story carries on from there.");
       }
       say(...progressOf(story, draft.photos.length));
@@ -186,7 +186,8 @@ function progressOf({ state, ahead, looked, passages, writing }, count) {
 
 async function download(format) {
   const photos = draft.photos.map(({ id, name, passage }) => ({ id, name, passage }));
-  const { title, topic } = draft, answer = await send("api/export", { format, photos, title, topic, voice: voice() });
+  const { title, topic } = draft, chapters = draft.chaptersOf === ids().join() ? draft.chapters : []; // none once photos move
+  const answer = await send("api/export", { format, photos, title, topic, chapters, voice: voice() });
   const stem = (title || topic).replace(/[^\p{L}\p{N}]+/gu, " ").trim().slice(0, 60) || "Story";
   const href = URL.createObjectURL(await answer.blob());
   Object.assign(document.createElement("a"), { href, download: `${stem}.${SUFFIXES[format]}` }).click();

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from pydantic import Field
 
@@ -180,11 +181,10 @@ class ServerWriter(Writer):
                         request, passages[:place], {place: view}, attempt, show_all, correction
                     )
                     revised = [*passages[:place], checks.respell(again), *passages[place + 1 :]]
-                    if len(left := checks.faults(revised, place)) < len(faults):
-                        passages = revised
-                        faults = left
-            if faults:
-                log.warning("Check passage %d: it %s.", place + 1, ", and ".join(faults))
+                    passages = min(passages, revised, key=partial(checks.penalty, at=place))
+                    faults = checks.faults(passages, place)
+        for place in views:
+            checks.warn(passages, place)
         return passages
 
     def _find_model(self, report: Report, total: int) -> None:
