@@ -115,7 +115,7 @@ def test_it_learns_a_title_and_a_story_from_facts(settings, tmp_path):
     ]
     data = write_rows(tmp_path / "own.jsonl", rows)
     more = {"train.epochs": 120, "model.first_layer": 0, "model.rank": 16, "decoding.min_tokens": 1}
-    more |= {"train.checkpoint_every": 999, "train.learning_rate": 0.004}
+    more |= {"decoding.decoder": "greedy", "train.checkpoint_every": 999, "train.learning_rate": 0.004}
     run = taleframe.train("llm", data=data, out=tmp_path / "run", overrides=settings | more)
     told = taleframe.generate(run, data=data, out=tmp_path / "told.jsonl", captions=True)
     assert [(s.topic, list(s.sentences)) for s in told] == [(r["topic"], r["sentences"]) for r in rows]
@@ -147,6 +147,13 @@ def test_it_learns_a_title_and_a_story_from_facts(settings, tmp_path):
 def test_names_and_relatives_need_support(llm, notes, before, word, expected):
     prompt = Prompt(SEEN, "", "we", facts=Facts(notes=notes, photos=[PhotoFacts()] * 3))
     assert allowed(llm, prompt, before, word) == expected
+
+
+def test_a_repeated_pair_and_another_photo_s_thing_are_penalised(llm):
+    prompt = Prompt(("A lake.", "A heron.", "A train."), "", "we")
+    log_probs = torch.zeros(llm.language.size)
+    llm.filters([prompt])[-1](Hypothesis(Row(0, (llm.tokens("We rowed"),)), llm.tokens("We")), log_probs)
+    assert {llm.vocabulary.pieces[token] for token in log_probs.nonzero()} == {" rowed", " lake", " train"}
 
 
 def test_a_name_in_a_kept_passage_may_be_used(llm):

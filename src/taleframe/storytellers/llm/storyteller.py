@@ -24,6 +24,7 @@ from taleframe.storytellers.folder import absolute, local_copies, setting_remedy
 from taleframe.storytellers.llm import settings
 from taleframe.storytellers.llm.bans import Unsupported
 from taleframe.storytellers.llm.language import adapted, frozen, locate
+from taleframe.storytellers.llm.penalties import Penalties
 from taleframe.storytellers.llm.prompt import MOST_PHOTOS, ChatTemplate, part_starts
 from taleframe.storytellers.style.bans import Bans
 from taleframe.storytellers.style.words import voice_of
@@ -61,6 +62,7 @@ class Llm(Storyteller):
         self.template = ChatTemplate(folder / "tokenizer.json", language.size)
         self.vocabulary = self.template.vocabulary
         self._bans = Bans(self.vocabulary)
+        self._penalties = Penalties(self.vocabulary)
 
     @classmethod
     def create(cls, model: settings.ModelSettings, runtime: Runtime) -> Self:
@@ -157,7 +159,8 @@ class Llm(Storyteller):
             self.language, lambda rows: [self.template.title(seen[r.album]) for r in rows]
         )
         ones = [1] * len(seen)
-        answers = dict(decode(stepper, self.vocabulary, _TITLE_DECODING, ones, ones, self.filters(seen)))
+        filters = [*self._banned(seen), self._penalties.for_titles(list(map(self.template.given, seen)))]
+        answers = dict(decode(stepper, self.vocabulary, _TITLE_DECODING, ones, ones, filters))
         return [self.text(answers[album]).rstrip(".") for album in range(len(seen))]
 
     def stepper(self, prompts: Sequence[Prompt]) -> Stepper:
@@ -168,6 +171,10 @@ class Llm(Storyteller):
         )
 
     def filters(self, prompts: Sequence[Prompt]) -> list[Filter]:
+        seen = [tuple(map(self.describe, prompt.views)) for prompt in prompts]
+        return [*self._banned(prompts), self._penalties.for_passages(seen)]
+
+    def _banned(self, prompts: Sequence[Prompt]) -> list[Filter]:
         """Return the bans on what the inputs do not support, and on ending early."""
         seen = list(map(self._described, prompts))
         made = dict[Prompt, Filter]()
