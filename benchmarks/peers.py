@@ -38,10 +38,13 @@ def album(folder):
 
 
 def tell(options, folder):
-    ours = [*TALEFRAME, "tell", photos := album(folder)]
+    ours = [*TALEFRAME, "tell", photos := album(folder), "--model", "vlm"]
     measure(ours)  # the first prepares the int8 model
     measure(["-c", DOWNLOAD])  # the peers read more of its files
     jobs = {"taleframe": ours, "stock transformers": [str(HERE / "stock.py"), photos]}
+    if options.llm:
+        jobs["taleframe, llm"] = [*TALEFRAME, "tell", photos, "--model", "llm"]
+        measure(jobs["taleframe, llm"])
     if options.float32:
         jobs["taleframe, float32"] = [*ours, "--precision", "float32"]
     if options.llama:
@@ -91,6 +94,7 @@ if __name__ == "__main__":
     parser.add_argument("work", choices=["tell", "decode", "generate"])
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--float32", action="store_true", help="also time Taleframe's reference")
+    parser.add_argument("--llm", action="store_true", help="also time the default storyteller")
     parser.add_argument("--llama", type=os.path.abspath)
     parser.add_argument("--data", type=Path)
     parser.add_argument("--limit", type=int, default=34)

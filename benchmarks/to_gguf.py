@@ -1,7 +1,7 @@
 """Convert SmolVLM or SmolLM2 to llama.cpp's 8-bit format: python benchmarks/to_gguf.py FOLDER [HUB_ID]
 
 It writes language.gguf and, for a SmolVLM, vision.gguf. The default model is SmolVLM-500M.
-Like `stock.py`, it has tiles off: llama.cpp cuts none when the file gives no size for them.
+The file gives no size for tiles, so that llama.cpp cuts none; some builds still read each photo twice.
 """
 
 import json

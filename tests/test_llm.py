@@ -325,8 +325,11 @@ def test_the_training_stories_are_enough_and_well_formed():
 
 @pytest.mark.real
 def test_the_default_tells_what_is_shown_with_the_notes():
+    # In float32, since preparing int8 takes longer than the story.
     photos = sorted(SAMPLES.glob("*.jpg"))[:2]
-    story = taleframe.tell(photos, notes="Zoë turned 40", photo_notes={2: "our cat Biscuit"})
+    story = taleframe.tell(
+        photos, notes="Zoë turned 40", photo_notes={2: "our cat Biscuit"}, precision="float32"
+    )
     coffee, cat = story.sentences
     assert story.topic and "coffee" in coffee and "Biscuit" in cat, story
     assert "Zoë" in str(story) and "40" in str(story), story
