@@ -1,6 +1,7 @@
 """The `llm` storyteller and its writer, on tiny random models."""
 
 import json
+import os
 import pickle
 import shutil
 from dataclasses import replace
@@ -21,8 +22,10 @@ from taleframe.corpus.facts import Facts, PhotoFacts, facts_of
 from taleframe.decoding.stepping import Hypothesis, Row
 from taleframe.runtime.int8_training import use_int8
 from taleframe.storytellers.base import Example, Prompt
+from taleframe.storytellers.folder import ModelFolder
 from taleframe.storytellers.llm.prompt import MOST_PHOTOS
 from taleframe.storytellers.vlm.descriptions import OCCASIONS, with_occasion
+from taleframe.training.recipe import read_recipe
 from taleframe.writers import llm as writer
 from taleframe.writers.checks import Checks, in_another_language, tone_for
 
@@ -316,6 +319,14 @@ def test_a_name_stays_at_the_photo_that_has_it_and_no_note_is_dropped():
     assert not Checks(replace(request, notes="McKay swam"), told).faults(told, 1)
 
 
+def test_the_shipped_model_is_what_the_packaged_recipe_describes():
+    shipped = ModelFolder.find("llm")
+    recipe = read_recipe("llm", {})
+    assert shipped.config["model"] == recipe.model.model_dump(mode="json")
+    assert shipped.decoding == recipe.decoding
+    assert {min(weight.shape) for weight in shipped.weights().values()} == {recipe.model.rank}
+
+
 def test_the_training_stories_are_enough_and_well_formed():
     found = corpus.read(Path(__file__).parents[1] / "data/album-stories.jsonl")
     facts = list(filter(None, map(facts_of, found.stories)))
@@ -324,6 +335,7 @@ def test_the_training_stories_are_enough_and_well_formed():
 
 
 @pytest.mark.real
+@pytest.mark.skipif(not os.environ.get("TALEFRAME_TEST_LARGE"), reason="it takes minutes, and 3.4 GB")
 def test_the_default_tells_what_is_shown_with_the_notes():
     # In float32, since preparing int8 takes longer than the story.
     photos = sorted(SAMPLES.glob("*.jpg"))[:2]
