@@ -1,7 +1,4 @@
-"""Running a frozen model's matrix products in int8 while an adapter trains on a CPU, in both passes.
-
-Rounding adds far less noise to a gradient than the choice of the batch does.
-"""
+"""Running a frozen model's matrix products in int8 while an adapter trains on a CPU, in both passes."""
 
 from functools import cached_property
 from typing import Any

@@ -78,9 +78,8 @@ def with_tone(request: Request) -> Request:
 
 def in_another_language(request: Request) -> bool:
     """Return whether the title and the notes seem not to be in English, by their script or small words."""
-    words = [
-        word for word in _WORD.findall(_typed(request)) if not word[0].isupper()
-    ]  # a name has no language
+    # A name has no language.
+    words = [word for word in _WORD.findall(_typed(request)) if not word[0].isupper()]
     english = set(stopwords.get_stopwords("en"))
     if sum(not _fold(word).isascii() for word in words) > len(words) / 2:
         return True
@@ -176,7 +175,7 @@ class Checks:
         """Return how bad a version of one passage is: its faults, and all that the story then lacks."""
         story = " ".join(passages)
         lacking = _lacking(self._request.photos[at].note, passages[at], names=self._english)
-        for place in list(self._asked_of):
+        for place in self._asked_of:
             for sentence in self.unused(passages, place):
                 lacking += [sentence, *_lacking(sentence, story, names=self._english)]
         return len(self.faults(passages, at)) + len(lacking)

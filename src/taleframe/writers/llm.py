@@ -22,7 +22,7 @@ from taleframe.writers.facts import facts_in
 from taleframe.writers.trained import TrainedWriter, feature_of, passages_for
 
 REWRITES = 2  # of a passage that fails a check
-_VERSIONS = 4  # drawn together, in little more than the time of one
+_VERSIONS = 4  # drawn together, from one reading of the prompt
 _MOST_POSITIONS = 900  # in all those versions, since their caches take over a megabyte for each
 _SAMPLING = {"decoder": "nucleus", "top_p": 0.9, "temperature": 0.7}
 _TOKEN_FACTORS = {"medium": 2, "long": 3}  # on `max_tokens`, which is for a short passage

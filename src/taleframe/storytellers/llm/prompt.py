@@ -23,7 +23,7 @@ from taleframe.text import one_line
 MOST_PHOTOS = 6  # in one conversation
 _DESCRIPTION_TOKENS = 128
 _PASSAGE_TOKENS = 256
-# Enough for any notes in English. Each token in view takes over a megabyte of memory.
+# Enough for ordinary notes in English. Each token in view takes over a megabyte of memory.
 _NOTES_TOKENS = 640
 _PHOTO_NOTE_TOKENS = 160
 _PARTS_OF_DAY = {4: "night", 12: "morning", 14: "midday", 17: "afternoon", 21: "evening", 24: "night"}

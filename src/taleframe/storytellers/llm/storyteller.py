@@ -171,12 +171,12 @@ class Llm(Storyteller):
         )
 
     def filters(self, prompts: Sequence[Prompt]) -> list[Filter]:
-        seen = [tuple(map(self.describe, prompt.views)) for prompt in prompts]
-        return [*self._banned(prompts), self._penalties.for_passages(seen)]
-
-    def _banned(self, prompts: Sequence[Prompt]) -> list[Filter]:
-        """Return the bans on what the inputs do not support, and on ending early."""
         seen = list(map(self._described, prompts))
+        descriptions = [tuple(map(str, prompt.views)) for prompt in seen]
+        return [*self._banned(seen), self._penalties.for_passages(descriptions)]
+
+    def _banned(self, seen: Sequence[Prompt]) -> list[Filter]:
+        """Return the bans on what these described prompts do not support, and on ending early."""
         made = dict[Prompt, Filter]()
 
         def unsupported(hypothesis: Hypothesis, log_probs: Tensor) -> None:
@@ -186,7 +186,7 @@ class Llm(Storyteller):
                 made[prompt] = Unsupported(prompt.voice, given, self.vocabulary, self.tokens)
             made[prompt](hypothesis, log_probs)
 
-        return [unsupported, self._bans.early_endings(prompts)]
+        return [unsupported, self._bans.early_endings(seen)]
 
     def text(self, passage: Tokens) -> str:
         text = self.template.text(passage)
